@@ -1,0 +1,50 @@
+"""torchvision's other form of ROIs: a list with the boxes of each image."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..primitives import RoiAlignParams
+from ..recipe import Recipe
+from ..runtime.arrays import as_host_array, is_on_device
+from ..runtime.binding import Binding
+from ..runtime.launcher import Launcher
+from ..runtime.signature import Argument, Signature, common_device, signatures
+from ..stage import Stage
+from ..tensor import TensorDesc
+
+
+def as_rois(items: Sequence[Any]) -> Any:
+    """Join per-image boxes into `(K, 5)` rows, on the device if any are there. Rows are returned as they are."""
+    arrays = [item if is_on_device(item) else as_host_array(item, "rois") for item in items]
+    if arrays and all(array.shape == (5,) for array in arrays):
+        return items
+    for image, array in enumerate(arrays):
+        if array.shape[1:] != (4,) or array.dtype.kind not in "fiu":
+            raise InputError(
+                f"rois[{image}] must be numbers of the shape (L, 4), got {array.dtype} {array.shape}"
+            )
+    if any(map(is_on_device, arrays)):
+        return _joiner(tuple(signatures(arrays, ["rois"] * len(arrays))))(arrays)
+    rows = [np.insert(array.astype(np.float32), 0, image, 1) for image, array in enumerate(arrays)]
+    return np.concatenate([np.empty((0, 5), np.float32), *rows])
+
+
+@functools.lru_cache(maxsize=256)
+def _joiner(key: tuple[Signature, ...]) -> Binding:
+    arguments = [Argument.read(RoiAlignParams, f"boxes{image}", each) for image, each in enumerate(key)]
+    device = common_device(arguments, None)
+    assert device is not None
+    stages, rows = [], 0
+    for image, each in enumerate(arguments):
+        scalars = {"image": image, "first_row": rows}
+        stages.append(
+            Stage("roi/join.cl.j2", each.desc.shape[0], scalars=scalars, aliases={"boxes": each.name})
+        )
+        rows += each.desc.shape[0]
+    inputs = {each.name: each.desc for each in arguments}
+    recipe = Recipe("join", stages, inputs, {"rois": TensorDesc(shape=(rows, 5))}, device.info)
+    return Binding(Launcher(recipe, device), arguments)

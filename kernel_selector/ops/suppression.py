@@ -1,0 +1,67 @@
+"""Non-maximum suppression.
+
+On device arrays these wait for the length of their result. With `padded=True` they do not: they return a
+result of fixed size, filled up with -1, and the count.
+"""
+
+from typing import Any
+
+from ..dispatch import call, defaults
+from ..kernel import KernelLike
+from ..params import Params
+from ..primitives import BatchedNmsParams, NmsParams, NonMaxSuppressionParams
+from ..runtime.arrays import DeviceArray, leading_rows
+from ..runtime.device import DeviceLike
+
+_ONNX = defaults(NonMaxSuppressionParams)
+
+
+def nms(
+    boxes: Any,
+    scores: Any,
+    iou_threshold: float,
+    *,
+    padded: bool = False,
+    kernel: KernelLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """The indices of the boxes that greedy NMS keeps, by falling score, as `torchvision.ops.nms` gives them."""
+    return _suppress(NmsParams, locals())
+
+
+def batched_nms(
+    boxes: Any,
+    scores: Any,
+    idxs: Any,
+    iou_threshold: float,
+    *,
+    padded: bool = False,
+    kernel: KernelLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """As `nms`, but only boxes with equal `idxs` suppress one another."""
+    return _suppress(BatchedNmsParams, locals())
+
+
+def non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_boxes_per_class: int = _ONNX.max_output_boxes_per_class,
+    iou_threshold: float = _ONNX.iou_threshold,
+    score_threshold: float | None = _ONNX.score_threshold,
+    center_point_box: int = _ONNX.center_point_box,
+    *,
+    padded: bool = False,
+    kernel: KernelLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """ONNX's NonMaxSuppression: rows of image, class and box."""
+    return _suppress(NonMaxSuppressionParams, locals())
+
+
+def _suppress(params_type: type[Params], arguments: dict[str, Any]) -> Any:
+    padded = arguments.pop("padded")
+    rows, count = call(params_type, arguments)
+    if padded:
+        return rows, count
+    return leading_rows(rows, count) if type(rows) is DeviceArray else rows[:count]

@@ -1,0 +1,153 @@
+"""Device arrays, and moving data between them and the host."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from pydantic import ValidationError
+from pyopencl.array import Array
+
+from ..dtypes import HostArray
+from ..errors import InputError, describe
+from ..tensor import TensorDesc
+from . import drivers
+from .device import Device, DeviceLike, get_device
+from .failures import DRIVER_ERRORS, as_device_error
+
+
+class DeviceArray(Array):
+    """A `pyopencl.array.Array` that NumPy can convert, and whose strided views can be fetched."""
+
+    @property
+    def desc(self) -> TensorDesc:
+        return describe_view(self.shape, self.dtype, self.strides, self.offset)
+
+    def get(self, queue: cl.CommandQueue | None = None, ary: HostArray | None = None) -> HostArray:
+        """Wait for the array and copy it to the host."""
+        drivers.enter()
+        return super().get(queue, ary) if self.flags.forc or ary is not None else download(self, queue)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        return np.asarray(self.get(), dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceTensor:
+    """A device array in another layout or with padding: its description, and its memory as a flat array."""
+
+    desc: TensorDesc
+    storage: Array
+
+    def __post_init__(self) -> None:
+        storage, desc = self.storage, self.desc
+        if (
+            storage.dtype != desc.numpy_dtype
+            or storage.nbytes < desc.nbytes
+            or not storage.flags.c_contiguous
+        ):
+            raise InputError(
+                f"{desc} needs contiguous storage of {desc.offset + desc.span} {desc.numpy_dtype} elements, "
+                f"got {storage.size} of {storage.dtype} with strides {storage.strides}"
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.desc.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.desc.numpy_dtype
+
+    def get(self) -> HostArray:
+        """Wait for the tensor and copy its values to the host, in the order of its shape."""
+        return np.asarray(self.storage.get().ravel()[self.desc.positions()])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        return np.asarray(self.get(), dtype)
+
+
+def describe_view(
+    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...], offset: int
+) -> TensorDesc:
+    """Describe a view from its strides and offset in bytes."""
+    if not dtype.isnative or any(step % dtype.itemsize for step in (*strides, offset)):
+        raise InputError(
+            f"a device array must be aligned and in native byte order, got {dtype} with strides {strides}"
+        )
+    steps = tuple(step // dtype.itemsize for step in strides)
+    return TensorDesc.from_strides(shape, dtype, steps, offset // dtype.itemsize)
+
+
+def is_on_device(value: Any) -> bool:
+    return isinstance(value, Array | DeviceTensor)
+
+
+def as_host_array(value: Any, name: str) -> HostArray:
+    """View anything that NumPy can view."""
+    if hasattr(value, "mask") and np.ma.is_masked(value):
+        raise InputError(f"{name} is a masked array; fill its masked values first, with .filled()")
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{name} cannot be read as an array: {error}") from None
+
+
+def download(array: Array | DeviceTensor, queue: cl.CommandQueue | None = None) -> HostArray:
+    """The values of any device array or view."""
+    if isinstance(array, DeviceTensor):
+        return array.get()
+    desc = describe_view(array.shape, array.dtype, array.strides, array.offset)
+    memory = np.empty(desc.span, array.dtype)
+    if array.base_data is not None and desc.size:
+        queue = queue or array.queue or get_device(array.context).queue
+        cl.enqueue_copy(
+            queue, memory, array.base_data, src_offset=desc.offset * desc.itemsize, wait_for=array.events
+        )
+    return np.ndarray(array.shape, array.dtype, memory, desc.origin * desc.itemsize, array.strides).copy()
+
+
+def wrap(buffer: Any, desc: TensorDesc, device: Device) -> DeviceArray | DeviceTensor:
+    """The device array for a buffer that holds a tensor."""
+    shape = desc.shape if desc.dense else (desc.span,)
+    array = DeviceArray(device.queue, shape, desc.numpy_dtype, allocator=device.pool, data=buffer)
+    return array if desc.dense else DeviceTensor(desc, array)
+
+
+def to_device(array: Any, device: DeviceLike = None) -> Any:
+    """Copy a host array to a device, as a `DeviceArray`. An array that is there already is returned as it is."""
+    if is_on_device(array):
+        context = (array.storage if isinstance(array, DeviceTensor) else array).context
+        if device is None or get_device(device).context == context:
+            return array
+        array = download(array)
+    host, opened = as_host_array(array, "array"), get_device(device)
+    try:
+        desc = TensorDesc(shape=host.shape, dtype=host.dtype)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise InputError(f"to_device: {describe(error)}") from None
+    if desc.nbytes > opened.info.max_allocation:
+        limit = f"the largest allocation on {opened.info.name} is {opened.info.max_allocation:,}"
+        raise InputError(f"to_device: {desc} takes {desc.nbytes:,} bytes, but {limit}")
+    if not desc.size:
+        return wrap(None, desc, opened)
+    try:
+        opened.trim_pool(desc.nbytes)
+        buffer = opened.pool(desc.nbytes)
+        if not opened.in_order:
+            cl.enqueue_barrier(opened.queue)
+        cl.enqueue_copy(opened.queue, buffer, np.ascontiguousarray(host, desc.numpy_dtype))
+    except DRIVER_ERRORS as error:
+        raise as_device_error(error, "to_device", opened) from error
+    return wrap(buffer, desc, opened)
+
+
+def leading_rows(array: DeviceArray, count: DeviceArray) -> DeviceArray:
+    """Wait for a count on the device, and view that many rows of a dense array."""
+    fetched = np.empty((), count.dtype)
+    cl.enqueue_copy(count.queue, fetched, count.base_data)  # type: ignore[arg-type]
+    rows = int(fetched)
+    return DeviceArray(
+        None, (rows, *array.shape[1:]), array.dtype, "C", array.allocator, array.base_data, 0, array.strides,
+        None, None, True, array.size // max(array.shape[0], 1) * rows, array.context, array.queue,
+    )  # fmt: skip

@@ -1,0 +1,156 @@
+"""`Binding`: a launcher together with the steps that bring one kind of arguments into the form it takes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..dtypes import HostArray
+from ..params import Params
+from ..tensor import TensorDesc
+from . import drivers
+from .arrays import DeviceTensor, download
+from .failures import DRIVER_ERRORS, as_device_error
+from .launcher import Launcher, rearranger
+from .signature import Argument
+
+_CACHED_UPLOAD_BYTES = 256
+_UPLOAD = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+
+
+class Binding:
+    """Host arrays in, host arrays out; with any device array in, device arrays out and no waiting."""
+
+    def __init__(
+        self, launcher: Launcher, arguments: Sequence[Argument], params: Params | None = None
+    ) -> None:
+        self.launcher = launcher
+        wanted = launcher.recipe.inputs
+        self._checker = (
+            params if params and type(params).check_host_input is not Params.check_host_input else None
+        )
+        self._packers = [None if each.device else _host_packer(wanted[each.name]) for each in arguments]
+        self._copiers = [
+            rearranger(each.desc, wanted[each.name], launcher.device)
+            if each.device and each.desc != wanted[each.name]
+            else None
+            for each in arguments
+        ]
+        plain = all(desc.dense and not desc.offset for desc in launcher.recipe.outputs.values())
+        self._on_host = (
+            plain and not (params and params.results_on_device) and not any(each.device for each in arguments)
+        )
+        self._foreign = any(each.device not in (None, launcher.device) for each in arguments)
+
+    def __call__(self, arrays: list[Any]) -> Any:
+        drivers.enter()
+        try:
+            if self._on_host:
+                results = self.launcher.run_on_host_arrays([self._pack(i, x) for i, x in enumerate(arrays)])
+                results = [x if x.ndim else x[()] for x in results]
+            else:
+                buffers, pending = self._buffers(arrays)
+                results = self.launcher.run_on_device(buffers, pending)
+                if self._foreign:
+                    self._release_other_queues(arrays)
+        except DRIVER_ERRORS as error:
+            raise as_device_error(error, self.launcher.recipe.name, self.launcher.device) from error
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def profile(self, arrays: list[Any]) -> list[tuple[str, float]]:
+        buffers, pending = self._buffers(arrays)
+        for event in pending or ():
+            event.wait()
+        return self.launcher.profile(buffers)
+
+    def _pack(self, place: int, array: HostArray) -> HostArray:
+        if self._checker is not None:
+            self._checker.check_host_input(self._checker.input_names[place], array)
+        return self._packers[place](array)  # type: ignore[misc]
+
+    def _buffers(self, arrays: list[Any]) -> tuple[list[Any], list[cl.Event] | None]:
+        """Each input's buffer, and the events to wait for."""
+        buffers: list[Any] = []
+        pending = None
+        for place, array in enumerate(arrays):
+            if type(array) is np.ndarray:
+                buffers.append(_upload(self.launcher.device.context, self._pack(place, array)))
+                continue
+            if type(array) is DeviceTensor:
+                array = array.storage
+            if copier := self._copiers[place]:
+                [array] = copier.run_on_device([array.base_data], array.events)
+                array = array.storage if type(array) is DeviceTensor else array
+            if array.events:
+                pending = array.events + pending if pending else array.events
+            buffers.append(array.base_data)
+        return buffers, pending
+
+    def _release_other_queues(self, arrays: list[Any]) -> None:
+        """Keep another queue from overwriting or recycling its arrays while this one still reads them."""
+        queue = self.launcher.device.queue
+        done = cl.enqueue_marker(queue)
+        queue.flush()
+        for array in arrays:
+            other = getattr(array.storage if type(array) is DeviceTensor else array, "queue", None)
+            if other and other != queue:
+                cl.enqueue_barrier(other, wait_for=[done])
+
+
+def host_copies(params: Params, arrays: list[Any]) -> list[HostArray]:
+    """The inputs as checked, dense host arrays of the params' types."""
+    copies = []
+    for (name, desc), array in zip(params.inputs().items(), arrays, strict=True):
+        host = array if isinstance(array, np.ndarray) else download(array)
+        params.check_host_input(name, host)
+        copies.append(np.array(host, desc.numpy_dtype, order="C"))
+    return copies
+
+
+def run_on_host(params: Params, arrays: list[Any]) -> Any:
+    """What `device="host"` does: run the NumPy reference."""
+    results = [x if x.ndim else x[()] for x in params.run_reference(host_copies(params, arrays))]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _host_packer(desc: TensorDesc) -> Callable[[HostArray], HostArray]:
+    """A function that lays a host array out as described, copying only if it must."""
+    dtype, order = desc.numpy_dtype, desc.axis_order
+
+    def contiguous(array: HostArray) -> HostArray:
+        flags = array.flags
+        return (
+            array
+            if flags.c_contiguous and flags.aligned and array.dtype == dtype
+            else array.astype(dtype, "C")
+        )
+
+    def scattered(array: HostArray) -> HostArray:
+        memory = np.zeros(desc.offset + desc.span, dtype)
+        memory[desc.positions()] = array
+        return memory
+
+    if desc.offset or not (desc.dense or desc.packed):
+        return scattered
+    return contiguous if desc.dense else lambda array: contiguous(array.transpose(order))
+
+
+def _upload(context: cl.Context, array: HostArray) -> cl.Buffer | None:
+    """Copy a host array without waiting for the queue. Tiny ones, such as an image's size, tend to recur."""
+    if not array.size:
+        return None
+    if array.nbytes <= _CACHED_UPLOAD_BYTES:
+        return _upload_bytes(context, array.tobytes())
+    return cl.Buffer(context, _UPLOAD, 0, array)
+
+
+@functools.lru_cache(maxsize=256)
+def _upload_bytes(context: cl.Context, content: bytes) -> cl.Buffer:
+    return cl.Buffer(context, _UPLOAD, 0, content)
+
+
+def clear() -> None:
+    _upload_bytes.cache_clear()
+    rearranger.cache_clear()

@@ -1,0 +1,115 @@
+"""Finding OpenCL devices, best first, and what is known about their drivers."""
+
+import functools
+import os
+import threading
+from typing import Literal
+
+import pyopencl as cl
+
+from ..device_info import DeviceInfo
+from ..errors import DeviceError
+
+_INSTALL_HINT = (
+    "Install your GPU's OpenCL driver, or a CPU runtime: this package's `cpu` extra "
+    "(pip install intel-opencl-rt intel-cmplr-lib-rt; x86-64 Linux) or PoCL (apt install pocl-opencl-icd)."
+)
+_lock = threading.Lock()
+_opened = False
+_forked = False
+
+
+def _after_fork() -> None:
+    global _forked
+    _forked = _opened
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def enter() -> None:
+    """Call before using a driver: its threads do not survive a fork, so a child would hang."""
+    global _opened
+    if _forked:
+        raise DeviceError(
+            "this process was forked after OpenCL was opened, and drivers do not survive a fork; "
+            'start workers with multiprocessing.get_context("spawn")'
+        )
+    _opened = True
+
+
+@functools.cache
+def describe(device: cl.Device) -> DeviceInfo:
+    kinds: dict[int, Literal["gpu", "cpu"]] = {cl.device_type.GPU: "gpu", cl.device_type.CPU: "cpu"}
+    return DeviceInfo(
+        name=device.name.strip(),
+        kind=kinds.get(device.type & ~cl.device_type.DEFAULT, "other"),
+        vendor=device.vendor.strip(),
+        platform="PoCL" if device.platform.name == "Portable Computing Language" else device.platform.name,
+        driver=device.driver_version,
+        compute_units=device.max_compute_units,
+        max_work_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
+        local_memory=device.local_mem_size,
+        global_memory=device.global_mem_size,
+        max_allocation=device.max_mem_alloc_size,
+        extensions=tuple(device.extensions.split()),
+    )
+
+
+def works_in_host_memory(info: DeviceInfo) -> bool:
+    """Whether kernels read and write a host array in place, whatever its alignment."""
+    return info.is_cpu and info.platform.startswith(("Intel", "PoCL"))
+
+
+def is_trusted(info: DeviceInfo) -> bool:
+    """PyPI's PoCL wheel miscompiles on CPUs newer than its LLVM, so it is used only when named."""
+    return not (info.platform == "PoCL" and info.driver.startswith("3.0-rc"))
+
+
+def all_devices() -> list[cl.Device]:
+    """Every device: discrete GPUs, other GPUs, then CPU runtimes with the fastest first."""
+    enter()
+    with _lock:
+        return _discover()
+
+
+@functools.cache
+def _discover() -> list[cl.Device]:
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # the loader reports "no platforms" as an error
+        return []
+    devices = dict.fromkeys(device for platform in platforms for device in platform.get_devices())
+    return sorted(devices, key=_preference)
+
+
+def _preference(device: cl.Device) -> tuple[int, ...]:
+    info = describe(device)
+    kind = ("gpu", "cpu", "other").index(info.kind)
+    return (
+        not is_trusted(info),
+        kind,
+        device.host_unified_memory,
+        info.platform == "PoCL",
+        -info.compute_units,
+    )
+
+
+def find(wanted: str) -> cl.Device:
+    """The best device that matches a number in the list, a kind, or part of a name; for "", the best of all."""
+    devices, text = all_devices(), wanted.strip().lower()
+    for number, device in enumerate(devices):
+        info = describe(device)
+        if text.isdecimal():
+            matches = int(text) == number
+        elif text in ("", "gpu", "cpu"):
+            matches = is_trusted(info) and text in ("", info.kind)
+        else:
+            matches = text in info.name.lower() or text in f"{info.platform} {device.platform.name}".lower()
+        if matches:
+            return device
+    if not devices or not text:
+        raise DeviceError(f"no usable OpenCL device was found. {_INSTALL_HINT}")
+    listed = ", ".join(f"{number}: {describe(device)}" for number, device in enumerate(devices))
+    raise DeviceError(f"no OpenCL device matches {wanted!r}; use 'gpu', 'cpu', 'host' or one of {listed}")

@@ -1,0 +1,153 @@
+"""`Launcher`: a recipe compiled for a device. This is the path of every warm call, so it does little."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from ..dtypes import HostArray
+from ..recipe import Recipe
+from ..stage import Stage
+from ..tensor import TensorDesc
+from . import host_memory
+from .arrays import DeviceArray, DeviceTensor
+from .device import Device
+from .programs import get_program
+
+_enqueue = cl.enqueue_nd_range_kernel
+
+
+class Launcher:
+    """Allocates a recipe's outputs and scratch, and enqueues its launches."""
+
+    def __init__(self, recipe: Recipe, device: Device) -> None:
+        recipe.check_limits()
+        self.recipe, self.device = recipe, device
+        slots = {name: slot for slot, name in enumerate(recipe.tensors)}
+        programs = {source: get_program(source, device) for source in recipe.sources}
+        self._steps = [
+            (programs[each.source], [slots[name] for name in each.buffers], each.scalars, *sizes)
+            for each in recipe.launches
+            for sizes in [(each.global_size, each.local_size)]
+        ]
+        self._scratch_bytes = [desc.nbytes for desc in recipe.scratch.values()]
+        self._own_bytes = [desc.nbytes for desc in recipe.outputs.values()] + self._scratch_bytes
+        self._total_bytes = sum(desc.nbytes for desc in recipe.tensors.values())
+        self._outputs = [_array_facts(desc) for desc in recipe.outputs.values()]
+
+    @property
+    def local_memory(self) -> int:
+        """The most bytes of local memory that a stage uses."""
+        query = (cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.device.cl_device)
+        return max((program.kernel.get_work_group_info(*query) for program, *_ in self._steps), default=0)
+
+    def enqueue(self, queue: cl.CommandQueue, buffers: Sequence[Any], wait_for: Any = None) -> list[cl.Event]:
+        """Launch every stage on the buffers of the recipe's tensors."""
+        events = []
+        for program, slots, scalars, global_size, local_size in self._steps:
+            if not self.device.in_order:
+                cl.enqueue_barrier(queue)
+            with program.lock:
+                program.kernel.set_args(*[buffers[slot] for slot in slots], *scalars)
+                events.append(_enqueue(queue, program.kernel, global_size, local_size, None, wait_for))
+            wait_for = None
+        if not self.device.in_order:
+            cl.enqueue_barrier(queue)
+        return events
+
+    def allocate(self) -> list[Any]:
+        """Buffers for the outputs and the scratch."""
+        self.device.trim_pool(self._total_bytes)
+        allocate = self.device.pool.allocate
+        return [allocate(nbytes) if nbytes else None for nbytes in self._own_bytes]
+
+    def run_on_device(self, inputs: list[Any], wait_for: Any = None) -> list[Any]:
+        """From the inputs' buffers to device arrays, without waiting."""
+        device, own = self.device, self.allocate()
+        queue = device.queue
+        done = self.enqueue(queue, inputs + own, wait_for)[-1:]
+        results: list[Any] = []
+        for buffer, (shape, dtype, strides, size, laid_out) in zip(own, self._outputs, strict=False):
+            # The last four arguments select pyopencl's fast constructor, which saves 10 us.
+            array = DeviceArray(
+                None, shape, dtype, "C", device.pool, buffer, 0, strides, done[:], None,
+                True, size, device.context, queue,
+            )  # fmt: skip
+            results.append(DeviceTensor(laid_out, array) if laid_out else array)
+        return results
+
+    def run_on_host_arrays(self, inputs: list[HostArray]) -> list[HostArray]:
+        """From contiguous host arrays to the outputs' memory, as host arrays."""
+        device = self.device
+        queue, allocate = device.queue, device.pool.allocate
+        results = [
+            np.empty(shape, dtype)
+            if size * dtype.itemsize < host_memory.POOLED_FROM_BYTES
+            else host_memory.pooled_empty(shape, dtype, size * dtype.itemsize)
+            for shape, dtype, _, size, _ in self._outputs
+        ]
+        try:
+            if device.works_in_host_memory:
+                device.trim_pool(self._total_bytes)
+                buffers: list[Any] = [
+                    host_memory.lend(device.context, x) if x.size else None for x in inputs + results
+                ]
+                buffers += [allocate(nbytes) if nbytes else None for nbytes in self._scratch_bytes]
+                pending = self.enqueue(queue, buffers)[-1:]
+            else:
+                own = self.allocate()
+                buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
+                pending = _copy_all(queue, buffers, inputs)
+                self.enqueue(queue, buffers + own)
+                pending += _copy_all(queue, results, own)
+            for event in reversed(pending):
+                event.wait()
+        except BaseException:
+            queue.finish()  # nothing may run on in memory that is about to be freed
+            raise
+        return results
+
+    def profile(self, inputs: list[Any]) -> list[tuple[str, float]]:
+        """Run once, and return each stage's name and its seconds on the device."""
+        buffers = inputs + self.allocate()
+        self.device.queue.finish()
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        queue = cl.CommandQueue(self.device.context, self.device.cl_device, timed)
+        events = self.enqueue(queue, buffers)
+        queue.finish()
+        return [
+            (launch.source.entry, (event.profile.end - event.profile.start) * 1e-9)
+            for launch, event in zip(self.recipe.launches, events, strict=True)
+        ]
+
+
+def _copy_all(queue: cl.CommandQueue, targets: Sequence[Any], sources: Sequence[Any]) -> list[cl.Event]:
+    pairs = zip(targets, sources, strict=False)
+    return [
+        cl.enqueue_copy(queue, a, b, is_blocking=False) for a, b in pairs if a is not None and b is not None
+    ]
+
+
+def _array_facts(
+    desc: TensorDesc,
+) -> tuple[tuple[int, ...], np.dtype[Any], tuple[int, ...], int, TensorDesc | None]:
+    """Shape, type, strides and size of the array that holds an output, and its description unless it is plain."""
+    if desc.dense and not desc.offset:
+        return (
+            desc.shape,
+            desc.numpy_dtype,
+            tuple(pitch * desc.itemsize for pitch in desc.pitches),
+            desc.size,
+            None,
+        )
+    size = desc.offset + desc.span
+    return (size,), desc.numpy_dtype, (desc.itemsize,), size, desc
+
+
+@functools.lru_cache(maxsize=256)
+def rearranger(source: TensorDesc, target: TensorDesc, device: Device) -> Launcher:
+    """A launcher that copies a tensor into another arrangement."""
+    stage = Stage("include/copy.cl.j2", target.size, device.info.lanes(256))
+    return Launcher(Recipe("copy", [stage], {"input": source}, {"output": target}, device.info), device)

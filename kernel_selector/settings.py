@@ -1,0 +1,45 @@
+"""The environment variables, and a token that tells when an earlier selection may be stale."""
+
+import os
+from collections.abc import Hashable
+from pathlib import Path
+
+import platformdirs
+
+DEVICE = "KERNEL_SELECTOR_DEVICE"
+FORCE = "KERNEL_SELECTOR_FORCE"
+DENY = "KERNEL_SELECTOR_DENY"
+CACHE_DIR = "KERNEL_SELECTOR_CACHE_DIR"
+DUMP_DIR = "KERNEL_SELECTOR_DUMP_DIR"
+
+# Every call reads all five. `os.environ.get` takes about 1 us for an unset name; its dictionary, 20 ns.
+_read = os.environ._data.get  # type: ignore[attr-defined]
+_WATCHED = [os.environ.encodekey(name) for name in (DEVICE, FORCE, DENY, CACHE_DIR, DUMP_DIR)]
+_epoch = object()
+
+
+def snapshot() -> Hashable:
+    """A value that stays equal for as long as the same call would select the same kernel."""
+    return (_epoch, *map(_read, _WATCHED))
+
+
+def invalidate() -> None:
+    """Make every op select again at its next call."""
+    global _epoch
+    _epoch = object()
+
+
+def names(variable: str) -> list[str]:
+    """The items of a variable that lists names, separated by commas or spaces."""
+    return os.environ.get(variable, "").replace(",", " ").split()
+
+
+def cache_dir() -> Path:
+    """Where tuning results and compiled programs are kept."""
+    return Path(os.environ.get(CACHE_DIR) or platformdirs.user_cache_dir("kernel-selector")).expanduser()
+
+
+def dump_dir() -> Path | None:
+    """Where rendered sources are kept, if anywhere."""
+    folder = os.environ.get(DUMP_DIR)
+    return Path(folder).expanduser() if folder else None

@@ -1,0 +1,1 @@
+"""Selection by measurement: the tuner, its stored results, and workload files."""
