@@ -1,0 +1,29 @@
+"""The built-in kernels. Importing a module registers its kernels."""
+
+from . import (
+    detection_output,
+    detectron_detection_output,
+    nms,
+    non_max_suppression,
+    prior_box,
+    proposal,
+    reduce,
+    reorder,
+    roi,
+    softmax,
+    top_k,
+)
+
+__all__ = [
+    "detection_output",
+    "detectron_detection_output",
+    "nms",
+    "non_max_suppression",
+    "prior_box",
+    "proposal",
+    "reduce",
+    "reorder",
+    "roi",
+    "softmax",
+    "top_k",
+]

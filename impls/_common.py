@@ -1,0 +1,57 @@
+"""Rules of thumb that the built-in kernels share."""
+
+from typing import Any
+
+import kernel_selector as ks
+from kernel_selector.kernel import P
+
+_TASKS_PER_CORE = 4
+_ELEMENTS_PER_WORKER = 32_768
+"""Below this, handing work to another core costs more than doing it."""
+_LANES_PER_UNIT = 2048
+
+
+class Reference(ks.Kernel[P]):
+    """A plain kernel for any layout and padding."""
+
+    layouts = ks.ALL_LAYOUTS
+    padding = True
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return ks.Priority.REFERENCE
+
+
+def on_cpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.TUNED) -> ks.Priority:
+    """The priority of a kernel made for CPUs."""
+    return level if device.is_cpu else ks.Priority.LAST_RESORT
+
+
+def on_gpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.TUNED) -> ks.Priority:
+    """The priority of a kernel made for GPUs."""
+    return ks.Priority.LAST_RESORT if device.is_cpu else level
+
+
+def best_if(suits: bool) -> ks.Priority:
+    return ks.Priority.SPECIALIZED if suits else ks.Priority.GENERAL
+
+
+def workers(device: ks.DeviceInfo, tasks: int, elements: int) -> int:
+    """How many serial work-items should share tasks that together touch so many elements."""
+    return min(tasks, _TASKS_PER_CORE * device.compute_units, elements // _ELEMENTS_PER_WORKER + 1)
+
+
+def full_load(device: ks.DeviceInfo) -> int:
+    """The work-items that keep a GPU busy."""
+    return device.compute_units * _LANES_PER_UNIT
+
+
+def clamp(value: int, low: int, high: int) -> int:
+    return max(low, min(value, high))
+
+
+def floor_pow2(n: int) -> int:
+    return 1 << (max(n, 1).bit_length() - 1)
+
+
+def scratch(dtype: Any, *shape: int) -> ks.TensorDesc:
+    return ks.TensorDesc(shape=shape, dtype=dtype)

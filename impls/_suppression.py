@@ -1,0 +1,205 @@
+"""Greedy NMS in four designs, which every primitive that suppresses boxes inherits.
+
+A primitive describes its `Job`, and supplies a template of hooks (see `suppress/job.cl.j2`). Each of its
+kernels then combines that description with one of the engines here.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import kernel_selector as ks
+from kernel_selector import ceil_div, ceil_pow2
+from kernel_selector.kernel import P
+
+from ._common import best_if, clamp, on_cpu, on_gpu, scratch, workers
+from ._ranking import LOCAL_BYTES_PER_LANE, Engine, Inputs, ranking_stage, sort_stages
+
+_FLOATS_PER_BOX = 8
+_FEWEST_LANES = 128
+
+
+@dataclass(frozen=True)
+class Job:
+    """Independent problems of greedy NMS."""
+
+    hooks: str
+    problems: int
+    candidates: int
+    considered: int
+    """How many of the best candidates are walked, at most `candidates`."""
+    limit: int
+    """How many are kept, at most `considered`."""
+    iou_threshold: float
+    offset: int = 0
+    eta: float = 1.0
+    grouped: bool = False
+    own: Inputs = field(default_factory=Inputs)
+    """What the hooks use besides."""
+
+    @property
+    def inputs(self) -> Inputs:
+        sizes = {name: getattr(self, name) for name in ("problems", "candidates", "considered", "limit")}
+        constants = {"HOOKS": self.hooks, "OFFSET": self.offset, "GROUPED": self.grouped}
+        return (
+            Inputs(constants, {**sizes, "iou_bound": float(self.iou_threshold), "eta": float(self.eta)})
+            | self.own
+        )
+
+    @property
+    def survivors(self) -> Inputs:
+        """The scratch that `suppress/survivors.cl.j2` writes."""
+        buffers = {
+            "survivors": scratch("u64", self.problems, self.limit),
+            "survivor_counts": scratch("i32", self.problems),
+        }
+        return Inputs(scratch=buffers)
+
+    def boxes(self, name: str, count: int) -> Inputs:
+        return Inputs(scratch={name: scratch("f32", self.problems, count, _FLOATS_PER_BOX)})
+
+
+class TeamKernel(ks.Kernel[P]):
+    """A kernel whose templates work through teams and rankings, and so serve every engine."""
+
+    layouts = ks.ALL_LAYOUTS
+    padding = True
+    engine: ClassVar[Engine]
+
+    def team_lanes(self, device: ks.DeviceInfo, candidates: int) -> int:
+        return 1
+
+    def team_stage(
+        self, template: str, inputs: Inputs, tasks: int, candidates: int, device: ks.DeviceInfo
+    ) -> ks.Stage:
+        """A stage in which a team takes each task, and may rank up to `candidates` keys for it."""
+        teams = workers(device, tasks, 8 * tasks * candidates) if self.engine == "cpu" else tasks
+        return ranking_stage(
+            template, inputs, self.engine, teams, self.team_lanes(device, candidates), candidates
+        )
+
+
+class RefTeams(TeamKernel[P]):
+    engine = "ref"
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return ks.Priority.REFERENCE
+
+
+class CpuTeams(TeamKernel[P]):
+    engine = "cpu"
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device)
+
+
+class GpuTeams(TeamKernel[P]):
+    engine = "gpu"
+    lanes = ks.Tunable(1024, 512, 256)
+
+    def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
+        if (most := device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)) < _FEWEST_LANES:
+            yield f"it needs work-groups of {_FEWEST_LANES}, but the device's limits allow {most}"
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device)
+
+    def team_lanes(self, device: ks.DeviceInfo, candidates: int) -> int:
+        return device.lanes(min(self.lanes, 256) if candidates <= 128 else self.lanes, LOCAL_BYTES_PER_LANE)
+
+
+class Suppressor(TeamKernel[P]):
+    @abstractmethod
+    def job(self, params: P) -> Job: ...
+
+    @abstractmethod
+    def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        """The stages that call the job's hooks."""
+
+
+class RefSuppressor(RefTeams[P], Suppressor[P]):
+    """A work-item per problem, in the plainest way."""
+
+    def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        inputs |= job.boxes("kept_boxes", job.limit)
+        yield self.team_stage("suppress/ref.cl.j2", inputs, job.problems, job.candidates, device)
+
+
+class CpuSuppressor(CpuTeams[P], Suppressor[P]):
+    """A bucket sort, then vector tests against a spatial grid of the kept boxes."""
+
+    boxes_per_cell = ks.Tunable(32, 16, 64)
+    _MOST_BINS = 2**16
+
+    def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        teams = workers(device, job.problems, 8 * job.problems * job.candidates)
+        bins = min(ceil_pow2(job.limit // self.boxes_per_cell), self._MOST_BINS)
+        blocks = job.limit // 16 + bins
+        grid = {
+            "grid_blocks": scratch("f32", teams, blocks, 16 * (7 if job.grouped else 5)),
+            "grid_links": scratch(
+                "i32", teams, blocks + 16
+            ),  # the margins keep workers off each other's cache lines
+            "grid_bins": scratch("i32", teams, 2, bins + 16),
+        }
+        inputs |= Inputs({"BOXES_PER_CELL": self.boxes_per_cell}, {"most_bins": bins}, grid)
+        yield ranking_stage("suppress/cpu.cl.j2", inputs, self.engine, teams, 1, job.candidates)
+
+
+class GpuSuppressor(GpuTeams[P], Suppressor[P]):
+    """A work-group per problem, in one launch."""
+
+    def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        constants = {"TILE": self.team_lanes(device, job.candidates) // 4, "ADAPTIVE": job.eta < 1}
+        inputs |= Inputs(constants) | job.boxes("kept_boxes", job.limit)
+        yield self.team_stage("suppress/gpu.cl.j2", inputs, job.problems, job.candidates, device)
+
+
+class WideSuppressor(GpuTeams[P], Suppressor[P]):
+    """The whole device on each problem: a sort, then two launches per block of boxes."""
+
+    block = ks.Tunable(4096, 2048, 8192)
+    _MOST_PROBLEMS = 32
+    _TILE = 128
+    _PAIRS_FOR_ONE_TEAM = 400_000
+
+    def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
+        yield from super().unsupported(params, device)
+        job = self.job(params)
+        if job.problems > self._MOST_PROBLEMS:
+            yield f"it takes up to {self._MOST_PROBLEMS} images and classes together, got {job.problems}"
+        if not job.limit:
+            yield "no box can be kept"
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        job = self.job(params)
+        walked = min(job.considered, 4 * job.limit)  # about one in four clustered boxes is kept
+        return on_gpu(device, best_if(walked * job.limit > self._PAIRS_FOR_ONE_TEAM))
+
+    def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        problems, considered = job.problems, job.considered
+        inputs |= job.boxes("sorted_boxes", considered) | job.boxes("kept_boxes", job.limit)
+        inputs |= Inputs(
+            scratch={
+                "sorted_keys": scratch("u64", problems, considered),
+                "beaten": scratch("i32", problems, considered),
+            }
+        )
+        yield from sort_stages("suppress/wide_sort_hooks.cl.j2", inputs, problems, job.candidates, device)
+
+        lanes = device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)
+        block = ceil_div(ceil_div(considered, ceil_div(considered, self.block)), lanes) * lanes
+        bits = scratch("u32", problems, block // self._TILE, block, self._TILE // 32)
+        inputs |= Inputs(
+            {"TILE": lanes, "BLOCK": self.block},
+            {},
+            {"overlap_bits": bits, "kept_counts": scratch("i32", problems)},
+        )
+        for start in range(0, considered, block):
+            size = min(block, considered - start)
+            shares = clamp(ceil_div(min(start, job.limit), self._TILE), 0, max(device.compute_units // 2, 1))
+            tiles = ceil_div(size, self._TILE)
+            this = inputs | Inputs(scalars={"block_start": start, "block_size": size, "kept_shares": shares})
+            yield this.stage("suppress/wide_overlaps.cl.j2", problems * tiles * (tiles + shares), self._TILE)
+            yield this.stage("suppress/wide_settle.cl.j2", problems, lanes)

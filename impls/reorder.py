@@ -1,0 +1,134 @@
+"""Kernels for `reorder`."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import kernel_selector as ks
+from kernel_selector import ceil_div, ceil_pow2
+from kernel_selector.primitives import ReorderParams
+from kernel_selector.tensor import FEATURE_BLOCK
+
+from ._common import Reference, on_cpu, on_gpu, workers
+from ._ranking import Inputs
+
+
+@ks.register
+class ReorderRef(Reference[ReorderParams]):
+    """A work-item per element."""
+
+    name = "reorder_ref"
+
+    def stages(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        yield ks.Stage("include/copy.cl.j2", params.input.size)
+
+
+def _memory_order(desc: ks.TensorDesc, extents: list[int]) -> list[int]:
+    """The axes from outermost to innermost, with those of size 1 first. Blocked features count as innermost."""
+    return sorted((0, 2, 3, 1) if desc.blocked else desc.axis_order, key=lambda axis: extents[axis] > 1)
+
+
+@ks.register
+class ReorderFlat(ks.Kernel[ReorderParams]):
+    """Vector copies, when only the type changes."""
+
+    name = "reorder_flat"
+    layouts = ("bfyx", "byxf", "yxfb")
+
+    def unsupported(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if params.input.layout != params.layout:
+            yield f"it keeps the layout, but {params.input.layout} is to become {params.layout}"
+
+    def priority(self, params: ReorderParams, device: ks.DeviceInfo) -> ks.Priority:
+        return ks.Priority.SPECIALIZED
+
+    def stages(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        width, each, lanes = (16, 1024, 1) if device.is_cpu else (4, 2, device.lanes(256))
+        teams = ceil_div(params.input.size, width * each * lanes)
+        yield Inputs({"WIDTH": width, "EACH": each}).stage("reorder/flat.cl.j2", teams, lanes)
+
+
+class _Tiling(NamedTuple):
+    """The axes of a tile, as `reorder/tiles.cl.j2` describes them."""
+
+    extents: list[int]
+    order: list[int]
+    a: int
+    b: int
+
+    @classmethod
+    def of(cls, params: ReorderParams) -> "_Tiling":
+        source, target = params.input, params.output
+        extents = list(source.shape)
+        if source.rank == 4 and all(
+            desc.pitches[2] == extents[3] * desc.pitches[3] for desc in (source, target)
+        ):
+            extents[2:] = 1, extents[2] * extents[3]
+        a, order = _memory_order(source, extents)[-1], _memory_order(target, extents)
+        return cls(extents, order, a, order[-2] if order[-1] == a else order[-1])
+
+    @property
+    def transposes(self) -> bool:
+        return self.b == self.order[-1]
+
+    def inputs(self, side_a: int, side_b: int) -> tuple[Inputs, int]:
+        """What the template needs for tiles of these sides, and their number."""
+        sides = {self.a: side_a, self.b: side_b}
+        tiles = math.prod(ceil_div(extent, sides.get(axis, 1)) for axis, extent in enumerate(self.extents))
+        axes = {"A": self.a, "B": self.b, "ORDER": tuple(self.order), "TRANSPOSES": self.transposes}
+        scalars = {f"extent{axis}": extent for axis, extent in enumerate(self.extents)}
+        return Inputs({**axes, "TILE_A": side_a, "TILE_B": side_b}, {**scalars, "tiles": tiles}), tiles
+
+
+class _Tiled(ks.Kernel[ReorderParams]):
+    layouts = ks.ALL_LAYOUTS
+    padding = True
+
+    def unsupported(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if params.input.rank < 2:
+            yield f"it needs 2 or more dimensions, got {params.input.rank}"
+
+
+@ks.register
+class ReorderCpu(_Tiled):
+    """Squares of 16 by 16, transposed in registers."""
+
+    name = "reorder_cpu"
+    side_a = ks.Tunable(256, 64, 1024)
+    side_b = ks.Tunable(16, 64)
+
+    def priority(self, params: ReorderParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device)
+
+    def stages(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        def contiguous(desc: ks.TensorDesc, axis: int) -> bool:
+            if desc.blocked:
+                return axis == 1 and desc.leading_padding[1] % FEATURE_BLOCK == 0
+            return desc.pitches[axis] == 1
+
+        tiling = _Tiling.of(params)
+        inputs, tiles = tiling.inputs(self.side_a, self.side_b)
+        vectors = contiguous(params.input, tiling.a) and contiguous(params.output, tiling.order[-1])
+        yield (inputs | Inputs({"VECTORS": vectors})).stage(
+            "reorder/cpu.cl.j2", workers(device, tiles, params.input.size), 1
+        )
+
+
+@ks.register
+class ReorderGpu(_Tiled):
+    """Tiles that pass through local memory."""
+
+    name = "reorder_gpu"
+    each = ks.Tunable(8, 4, 16)
+
+    def priority(self, params: ReorderParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device)
+
+    def stages(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        tiling = _Tiling.of(params)
+        lanes = device.lanes(256, 2 * self.each * max(params.input.itemsize, 4) + 1)
+        area = lanes * self.each
+        side_b = min(ceil_pow2(tiling.extents[tiling.b]), 32)
+        side_a = min(area // side_b, ceil_pow2(tiling.extents[tiling.a]))
+        inputs, tiles = tiling.inputs(side_a, area // side_a)
+        yield inputs.stage("reorder/gpu.cl.j2", tiles, lanes)

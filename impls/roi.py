@@ -1,0 +1,262 @@
+"""Kernels for the three ROI primitives: each design works with each primitive's way of pooling a bin."""
+
+import dataclasses
+import math
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import ClassVar, TypeVar
+
+import kernel_selector as ks
+from kernel_selector import ceil_div, ceil_pow2
+from kernel_selector.primitives import PsRoiPoolingParams, ReorderParams, RoiAlignParams, RoiPoolingParams
+from kernel_selector.primitives._rois import RoiParams
+from kernel_selector.primitives.ps_roi_pooling import MIN_SIDE
+from kernel_selector.primitives.roi_pooling import MAX_COORDINATE
+
+from ._common import Reference, best_if, clamp, on_cpu, on_gpu, workers
+from ._ranking import Inputs
+from .reorder import ReorderCpu, ReorderGpu
+
+P = TypeVar("P", bound=RoiParams)
+
+
+def _inputs(params: RoiParams, width: int, depth: int) -> Inputs:
+    """What `roi/common.cl.j2` and the primitive's method need."""
+    _, down, across = params.pooled_shape
+    shape = {"WIDTH": width, "DEPTH": depth, "BINS_Y": down, "BINS_X": across}
+    common = Inputs(
+        {**shape, "METHOD": f"roi/{params.primitive}.cl.j2"}, {"spatial_scale": params.spatial_scale}
+    )
+    if isinstance(params, RoiAlignParams):
+        return common | Inputs({"RATIO": max(params.sampling_ratio, 0)}, {"aligned": params.aligned})
+    if isinstance(params, PsRoiPoolingParams):
+        parts = {"parts_x": params.spatial_bins_x, "parts_y": params.spatial_bins_y}
+        return common | Inputs({"MODE": params.mode, "MIN_SIDE": MIN_SIDE}, parts)
+    assert isinstance(params, RoiPoolingParams)
+    return common | Inputs({"MODE": params.mode, "MAX_COORDINATE": float(MAX_COORDINATE)})
+
+
+def _bins(params: RoiParams) -> int:
+    return math.prod(params.pooled_shape[1:])
+
+
+class _Ref(Reference[P]):
+    """A work-item per output value."""
+
+    def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        inputs = _inputs(params, 1, 1) | Inputs({"LANES": 1})
+        yield ks.Stage(
+            "roi/ref.cl.j2",
+            params.outputs()["output"].size,
+            constants=inputs.constants,
+            scalars=inputs.scalars,
+        )
+
+
+class _AnyLayout(ks.Kernel[P]):
+    layouts = ks.ALL_LAYOUTS
+    padding = True
+
+
+class _Direct(_AnyLayout[P]):
+    """Reads the map as it lies, a few channels per work-item: for few ROIs or few channels."""
+
+    depth = ks.Tunable(4, 2, 8)
+
+    def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        count, bins = params.rois.shape[0], _bins(params)
+        items = ceil_div(params.pooled_shape[0], self.depth) * bins
+        if device.is_cpu:
+            lanes, per_team = 1, bins * 4
+            shares = min(
+                ceil_div(workers(device, count, 64 * count * items), ceil_div(items, per_team)), count
+            )
+        else:
+            lanes = per_team = device.lanes(128)
+            shares = count
+        inputs = _inputs(params, 1, self.depth) | Inputs(
+            scalars={"roi_shares": shares, "items_per_team": per_team}
+        )
+        yield inputs.stage("roi/direct.cl.j2", shares * ceil_div(items, per_team), lanes)
+
+
+class _ChannelVectors(_AnyLayout[P]):
+    """Pools vectors of channels. A map whose channels are not innermost is reordered first."""
+
+    width: ClassVar[int]
+    reorderer: ClassVar[type[ks.Kernel[ReorderParams]]]
+    cells_per_bin: ClassVar[int]
+    """Reordering pays unless the map has more cells than this for each bin to pool."""
+
+    @abstractmethod
+    def reads_in_place(self, x: ks.TensorDesc) -> bool: ...
+
+    @abstractmethod
+    def reordering(self, x: ks.TensorDesc) -> ReorderParams: ...
+
+    @abstractmethod
+    def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
+        """The template, its inputs, and the number and size of its teams."""
+
+    def suits(self, params: P) -> ks.Priority:
+        images, channels, height, width = params.x.shape
+        pays = images * height * width <= self.cells_per_bin * params.rois.shape[0] * _bins(params)
+        return best_if(channels >= 8 and (pays or self.reads_in_place(params.x)))
+
+    def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        x, aliases = params.x, {}
+        if x.size and not self.reads_in_place(x):
+            reordering, aliases = self.reordering(x), {"x": "reordered"}
+            x = reordering.output
+            for stage in self.reorderer().stages(reordering, device):
+                yield dataclasses.replace(
+                    stage, scratch={"reordered": x}, aliases={"input": "x", "output": "reordered"}
+                )
+        # The last vector reaches into the filling, if there is room, and otherwise overlaps its neighbour.
+        channels, filling = x.shape[1], -x.shape[1] % self.width
+        has_room = x.blocked or (x.padding is not None and x.padding[1][1] >= filling)
+        last = Inputs(scalars={"last_vector": channels - self.width + (filling if has_room else 0)})
+        template, inputs, teams, lanes = self.pooling(params, device)
+        yield (inputs | last).stage(template, teams, lanes, aliases)
+
+
+class _Cpu(_ChannelVectors[P]):
+    """Vectors of 16 channels, transposed in registers on their way out."""
+
+    width, reorderer, cells_per_bin = 16, ReorderCpu, 16
+    depth = ks.Tunable(4, 2, 8)
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device, self.suits(params))
+
+    def reads_in_place(self, x: ks.TensorDesc) -> bool:
+        return (
+            x.leading_padding[1] % self.width == 0
+            if x.blocked
+            else x.pitches[1] == 1 and x.shape[1] >= self.width
+        )
+
+    def reordering(self, x: ks.TensorDesc) -> ReorderParams:
+        return ReorderParams(input=x, layout="b_fs_yx_fsv16")
+
+    def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
+        count, vectors = params.rois.shape[0], ceil_div(params.x.shape[1], self.width)
+        depth = min(self.depth, ceil_pow2(vectors))
+        groups = ceil_div(vectors, depth)
+        shares = ceil_div(workers(device, count * groups, 4 * params.outputs()["output"].size), groups)
+        inputs = _inputs(params, self.width, depth) | Inputs(scalars={"roi_shares": shares})
+        return "roi/cpu.cl.j2", inputs, groups * shares, 1
+
+
+class _Gpu(_ChannelVectors[P]):
+    """Vectors of 4 channels, transposed in local memory on their way out."""
+
+    width, reorderer, cells_per_bin = 4, ReorderGpu, 8
+    depth = ks.Tunable(2, 1, 4)
+    across = ks.Tunable(8, 4, 16)
+
+    def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device, self.suits(params))
+
+    def reads_in_place(self, x: ks.TensorDesc) -> bool:
+        """Vectors must be aligned."""
+        if x.blocked:
+            return x.leading_padding[1] % self.width == 0
+        steps = (x.origin, x.shape[1], *(x.pitches[axis] for axis in (0, 2, 3)))
+        return x.pitches[1] == 1 and not any(step % self.width for step in steps)
+
+    def reordering(self, x: ks.TensorDesc) -> ReorderParams:
+        return ReorderParams(
+            input=x, layout="byxf", padding=((0, 0), (0, -x.shape[1] % self.width), (0, 0), (0, 0))
+        )
+
+    def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
+        vectors, bins = ceil_div(params.x.shape[1], self.width), _bins(params)
+        across = min(self.across, ceil_pow2(vectors))
+        depth = clamp(vectors // across, 1, self.depth)
+        channels = across * depth * self.width
+        fitting = min(device.lanes(1024) // across, (device.local_memory - 8192) // (4 * channels) - 1)
+        shares = ceil_div(bins, clamp(fitting, 1, 64))
+        team_bins = ceil_div(bins, shares)
+        inputs = _inputs(params, self.width, depth) | Inputs({"ACROSS": across, "TEAM_BINS": team_bins})
+        teams = params.rois.shape[0] * ceil_div(bins, team_bins) * ceil_div(params.x.shape[1], channels)
+        return "roi/gpu.cl.j2", inputs, teams, across * team_bins
+
+
+class _ByBin(_AnyLayout[PsRoiPoolingParams]):
+    """Takes each bin's few planes through all ROIs."""
+
+    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int) -> ks.Stage:
+        groups = ceil_div(params.output_dim, depth)
+        inputs = _inputs(params, 1, ceil_div(params.output_dim, groups))
+        return inputs.stage("roi/by_bin.cl.j2", groups * _bins(params), lanes)
+
+
+@ks.register
+class PsRoiPoolingRef(_Ref[PsRoiPoolingParams]):
+    name = "ps_roi_pooling_ref"
+
+
+@ks.register
+class PsRoiPoolingCpu(_ByBin):
+    name = "ps_roi_pooling_cpu"
+    depth = ks.Tunable(12, 4, 8)
+
+    def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device)
+
+    def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        yield self.stage(params, self.depth, 1)
+
+
+@ks.register
+class PsRoiPoolingGpu(_ByBin):
+    name = "ps_roi_pooling_gpu"
+    depth = ks.Tunable(4, 1, 2, 8)
+    lanes = ks.Tunable(512, 128)
+
+    def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device)
+
+    def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        yield self.stage(params, self.depth, device.lanes(self.lanes, 12))
+
+
+@ks.register
+class RoiPoolingRef(_Ref[RoiPoolingParams]):
+    name = "roi_pooling_ref"
+
+
+@ks.register
+class RoiPoolingDirect(_Direct[RoiPoolingParams]):
+    name = "roi_pooling_direct"
+
+
+@ks.register
+class RoiPoolingCpu(_Cpu[RoiPoolingParams]):
+    name = "roi_pooling_cpu"
+
+
+@ks.register
+class RoiPoolingGpu(_Gpu[RoiPoolingParams]):
+    name = "roi_pooling_gpu"
+
+
+@ks.register
+class RoiAlignRef(_Ref[RoiAlignParams]):
+    name = "roi_align_ref"
+
+
+@ks.register
+class RoiAlignDirect(_Direct[RoiAlignParams]):
+    name = "roi_align_direct"
+
+
+@ks.register
+class RoiAlignCpu(_Cpu[RoiAlignParams]):
+    name = "roi_align_cpu"
+
+
+@ks.register
+class RoiAlignGpu(_Gpu[RoiAlignParams]):
+    name = "roi_align_gpu"

@@ -1,0 +1,164 @@
+"""Kernels for `softmax`."""
+
+from collections.abc import Iterator
+
+import kernel_selector as ks
+from kernel_selector import ceil_div, ceil_pow2
+from kernel_selector.dtypes import arithmetic_type
+from kernel_selector.primitives import SoftmaxParams
+
+from ._common import Reference, clamp, full_load, on_cpu, on_gpu, scratch, workers
+
+_BAKE_LENGTH_FROM_ROWS = 4096
+
+
+@ks.register
+class SoftmaxRef(Reference[SoftmaxParams]):
+    """A work-item per line."""
+
+    name = "softmax_ref"
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        yield ks.Stage("softmax/ref.cl.j2", params.lines.total, scalars=params.lines._asdict())
+
+
+@ks.register
+class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
+    """Vectors along contiguous rows."""
+
+    name = "softmax_cpu_rows"
+
+    def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
+        lines = params.lines
+        if lines.inner != 1 or lines.length < 16:
+            yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device, ks.Priority.SPECIALIZED)
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines = params.lines
+        yield ks.Stage(
+            "softmax/cpu_rows.cl.j2",
+            workers(device, lines.outer, 2 * params.input.size),
+            1,
+            scalars=lines._asdict(),
+        )
+
+
+@ks.register
+class SoftmaxCpuColumns(ks.Kernel[SoftmaxParams]):
+    """A vector lane for each of 16 lines: for a strided axis, or short rows."""
+
+    name = "softmax_cpu_columns"
+    kept_vectors = ks.Tunable(2048, 512)
+    _TILE = 64
+
+    def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
+        lines = params.lines
+        if max(lines.outer, lines.inner) < 16:
+            yield f"it needs 16 lines before or after the axis, got {lines.outer} and {lines.inner}"
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device)
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines = params.lines
+        gathered = lines.inner < 16
+        across, parts = (lines.outer, lines.inner) if gathered else (lines.inner, lines.outer)
+        vectors = ceil_div(across, 16)
+        # A tile has at least two vectors, so that the overlapping last one stays within it.
+        fitting = min(self.kept_vectors // lines.length, 4 if gathered else self._TILE)
+        keeps = fitting >= 4
+        tiles = ceil_div(vectors, fitting if keeps else 4 if gathered else self._TILE)
+        items = workers(device, parts * max(vectors // 2, 1), 2 * params.input.size)
+        bakes = lines.inner == 1 and lines.length < 16 and lines.outer >= _BAKE_LENGTH_FROM_ROWS
+        constants = {
+            "GATHERED": gathered,
+            "LENGTH": lines.length if bakes else 0,
+            "TILE": self._TILE,
+            "KEPT_VECTORS": self.kept_vectors if keeps else 0,
+        }
+        scalars = {**lines._asdict(), "tiles": max(tiles, ceil_div(items, parts))}
+        yield ks.Stage("softmax/cpu_columns.cl.j2", items, 1, constants=constants, scalars=scalars)
+
+
+class _Gpu(ks.Kernel[SoftmaxParams]):
+    """Holds the values in registers, a segment of each line per work-group."""
+
+    lanes = ks.Tunable(256, 128, 512)
+    _MOST_LANES = 1024
+    _MOST_BYTES_EACH = 128
+
+    def across(self, params: SoftmaxParams) -> int:
+        """How many lines a work-group must take side by side to read whole cache lines."""
+        return min(ceil_pow2(params.lines.inner), 32)
+
+    def most_each(self, params: SoftmaxParams) -> int:
+        return self._MOST_BYTES_EACH // max(params.input.itemsize, 4)
+
+    def longest_whole(self, params: SoftmaxParams, device: ks.DeviceInfo) -> int:
+        return max(device.lanes(self._MOST_LANES, 16) // self.across(params), 1) * self.most_each(params)
+
+    def stage(self, params: SoftmaxParams, phase: str, lanes: int, slices: int, each: int) -> ks.Stage:
+        lines = params.lines
+        segments = ceil_div(lines.length, slices * each)
+        partial = scratch(arithmetic_type(params.input.dtype), lines.total * segments)
+        return ks.Stage(
+            "softmax/gpu.cl.j2",
+            ceil_div(lines.total, lanes // slices) * segments * lanes,
+            lanes,
+            constants={
+                "PHASE": phase,
+                "LANES": lanes,
+                "EACH": each,
+                "CONTIGUOUS": lines.inner == 1,
+                "SLICED": slices > 1,
+            },
+            scalars={**lines._asdict(), "slices": slices, "segments": segments},
+            scratch={} if phase == "whole" else {"peaks": partial, "sums": partial},
+        )
+
+
+@ks.register
+class SoftmaxGpu(_Gpu):
+    """One launch and one read, for lines that fit a work-group's registers."""
+
+    name = "softmax_gpu"
+    each = ks.Tunable(16, 8, 32)
+
+    def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if params.lines.length > (longest := self.longest_whole(params, device)):
+            yield f"it holds lines of up to {longest}, got {params.lines.length}"
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device)
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines, across, most_lanes = params.lines, self.across(params), device.lanes(self._MOST_LANES, 16)
+        most_each = self.most_each(params)
+        needed = ceil_div(lines.length, min(self.each if lines.inner == 1 else 2 * self.each, most_each))
+        coalescing = min(ceil_div(lines.length, 4), 8) if lines.inner == 1 else 1
+        filling = min(ceil_div(lines.length, 4), full_load(device) // lines.total, self.lanes // across)
+        slices = clamp(ceil_pow2(max(needed, coalescing, filling)), 1, max(most_lanes // across, 1))
+        lanes = clamp(self.lanes, min(slices * across, most_lanes), most_lanes)
+        held = ceil_div(lines.length, slices)
+        yield self.stage(
+            params, "whole", lanes, slices, ceil_div(held, 4) * 4 if held <= 8 else ceil_div(held, 8) * 8
+        )
+
+
+@ks.register
+class SoftmaxGpuSplit(_Gpu):
+    """Two launches, which share long lines among many work-groups."""
+
+    name = "softmax_gpu_split"
+    each = ks.Tunable(16, 8)
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device, ks.Priority.GENERAL)
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lanes = device.lanes(self.lanes, 16)
+        for phase in ("totals", "finish"):
+            yield self.stage(params, phase, lanes, max(lanes // self.across(params), 1), self.each)

@@ -1,0 +1,133 @@
+"""Kernels for `top_k`. The tuned ones pack a value and its index into one 64-bit key."""
+
+import math
+from collections.abc import Iterator
+
+import kernel_selector as ks
+from kernel_selector import ceil_div, ceil_pow2
+from kernel_selector.primitives import TopKParams
+
+from ._common import Reference, best_if, clamp, on_cpu, on_gpu, scratch, workers
+from ._ranking import LOCAL_BYTES_PER_LANE, Inputs, ranking_stage, sort_stages
+
+
+def _inputs(params: TopKParams) -> Inputs:
+    lines = params.lines
+    return Inputs(
+        {"LARGEST": params.largest, "CONTIGUOUS": lines.inner == 1}, {**lines._asdict(), "k": params.k}
+    )
+
+
+@ks.register
+class TopKRef(Reference[TopKParams]):
+    """A heap per line. It also serves the 64-bit types."""
+
+    name = "top_k_ref"
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines, lanes = params.lines.total, 1 if device.is_cpu else 32
+        inputs = _inputs(params) | Inputs(scratch={"heaps": scratch("i32", lines, params.k)})
+        yield inputs.stage("top_k/ref.cl.j2", ceil_div(lines, lanes), lanes)
+
+
+class _Keyed(ks.Kernel[TopKParams]):
+    dtypes = ("f32", "f16", "i8", "i16", "i32", "u8", "u16", "u32", "bool")
+
+
+@ks.register
+class TopKInsertion(_Keyed):
+    """A work-item per line with the best in registers: for small k, and many short or strided lines."""
+
+    name = "top_k_insertion"
+    most_k = 16
+
+    def unsupported(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if params.k > self.most_k:
+            yield f"k is {params.k}, but it holds up to {self.most_k}"
+
+    def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
+        lines = params.lines
+        if device.is_cpu:
+            return best_if(lines.length * params.k <= 512 or (lines.inner >= 16 and lines.length <= 256))
+        return best_if(
+            lines.length <= 48
+            or lines.length * max(params.k, 4) <= lines.total // (1 if lines.inner > 1 else 8)
+        )
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lanes, inputs = device.lanes(64), _inputs(params) | Inputs({"SLOTS": ceil_pow2(params.k)})
+        yield inputs.stage("top_k/insertion.cl.j2", ceil_div(params.lines.total, lanes), lanes)
+
+
+@ks.register
+class TopKCpu(_Keyed):
+    """Vector sweeps that leave only a few keys to sort."""
+
+    name = "top_k_cpu"
+    _STRIDE = 64
+
+    def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device)
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines = params.lines
+        groups = ceil_div(2 * params.k, 16) * 16 if lines.length < 4096 else ceil_div(2 * params.k, 64) * 64
+        capacity = min(4 * groups + 256, lines.length + 1)
+        groups = groups if 3 * groups <= lines.length else 0
+        teams = workers(device, lines.total, params.input.size + 64 * params.k * lines.total)
+        buffers = {
+            "key_lists": scratch("u64", teams, 2, capacity + self._STRIDE),
+            "group_peaks": scratch("u32", teams, groups),
+        }
+        inputs = _inputs(params) | Inputs({"STRIDE": self._STRIDE}, {"groups": groups}, buffers)
+        yield inputs.stage("top_k/cpu.cl.j2", teams, 1)
+
+
+@ks.register
+class TopKGpuSelect(_Keyed):
+    """Histogram selection by a work-group per line, or per part of a long line."""
+
+    name = "top_k_gpu_select"
+    elements_per_lane = ks.Tunable(16, 8, 32, 64)
+    parts_per_unit = ks.Tunable(2, 1, 4)
+    _WHOLE_UP_TO = 32_768
+
+    def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device)
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines, k = params.lines, params.k
+        most = (
+            self.parts_per_unit * device.compute_units // lines.total
+            if lines.length > self._WHOLE_UP_TO
+            else 1
+        )
+        parts = clamp(math.isqrt(lines.length // k), 1, most)
+        inputs = _inputs(params) | Inputs(scalars={"parts": parts})
+
+        def stage(teams: int, candidates: int, first: bool, last: bool) -> ks.Stage:
+            each = self.elements_per_lane if teams >= device.compute_units else 4
+            wanted = clamp(ceil_pow2(max(candidates // each, 2 * k // 3)), 32, 1024)
+            lanes = device.lanes(wanted, LOCAL_BYTES_PER_LANE)
+            phase = inputs | Inputs({"FIRST": first, "LAST": last})
+            return ranking_stage("top_k/select.cl.j2", phase, "gpu", teams, lanes, candidates, 2 * lanes)
+
+        if parts > 1:
+            inputs |= Inputs(scratch={"finalists": scratch("u64", lines.total, parts, k)})
+            yield stage(lines.total * parts, lines.length // parts, True, False)
+        yield stage(lines.total, parts * k if parts > 1 else lines.length, parts == 1, True)
+
+
+@ks.register
+class TopKGpuSort(_Keyed):
+    """A full sort with the whole device, for large k."""
+
+    name = "top_k_gpu_sort"
+
+    def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_gpu(device, best_if(params.k > 3000))
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        return sort_stages(
+            "top_k/sort_hooks.cl.j2", _inputs(params), params.lines.total, params.lines.length, device
+        )
