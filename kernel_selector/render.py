@@ -45,6 +45,9 @@ class Template(NamedTuple):
     folder: Path | None
     """Searched by `include`, after the built-in templates."""
 
+    def read(self) -> str:
+        return (_BUILT_IN / self.name).read_text(encoding="utf-8") if self.text is None else self.text
+
 
 @dataclass(frozen=True, eq=False)
 class Source:

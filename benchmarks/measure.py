@@ -1,0 +1,140 @@
+"""Timing one workload through each interface and beside each peer."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+import kernel_selector as ks
+from kernel_selector.dtypes import HostArray
+
+from .agreement import agreement
+from .peers import peers
+from .workloads import Workload
+
+_MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.85, 30.0
+_LEVEL = 1.05
+"""Up to this ratio of times, two are level."""
+
+
+class Row(BaseModel):
+    """One workload's results. Times are medians in microseconds."""
+
+    name: str
+    op: str
+    kernel: str
+    launches: int
+    on_numpy: float
+    on_device: float
+    planned: float
+    stages: list[float]
+    peers: dict[str, float]
+    disagreements: dict[str, float]
+    """The share of equal values, for each peer where it is under 99%."""
+    gpu: bool
+    target: float
+    memory_limit: float | None
+    untuned: float | None = None
+    tuned: float | None = None
+    tuned_kernel: str | None = None
+
+    @property
+    def ours(self) -> float:
+        return self.on_device if self.gpu else self.on_numpy
+
+    @property
+    def peer(self) -> tuple[str, float] | None:
+        return min(self.peers.items(), key=lambda item: item[1], default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        return self.peer[1] / self.ours if self.peer else None
+
+    @property
+    def verdict(self) -> str:
+        if self.ratio is None:
+            return ""
+        if self.ratio >= self.target:
+            return "met"
+        at_limit = self.memory_limit and self.ours <= self.memory_limit and self.ratio * _LEVEL >= 1
+        return "memory limit" if at_limit else "MISSED"
+
+
+class Timer:
+    def __init__(self, seconds: float, gpu: bool) -> None:
+        self.seconds, self.gpu = seconds, gpu
+
+    def __call__(self, run: Callable[[], Any]) -> float:
+        if not self.gpu:
+            time.sleep(min(self.seconds, 0.1))  # the last library's threads spin for a while
+        run()
+        times: list[float] = []
+        deadline = time.perf_counter() + self.seconds
+        while len(times) < 3 or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            run()
+            times.append(time.perf_counter() - start)
+        return statistics.median(times) * 1e6
+
+
+def streaming_rate(device: ks.Device, timer: Timer) -> float:
+    """Bytes per microsecond, read plus written: the better of a large copy and a large sum."""
+    x = ks.to_device(np.random.default_rng(0).random(2**28 if timer.gpu else 2**27, np.float32), device)
+    copy = timer(lambda: (ks.ops.reorder(x), device.queue.finish()))
+    read = timer(lambda: (ks.ops.reduce(x, "sum"), device.queue.finish()))
+    return float(max(2 * x.nbytes / copy, x.nbytes / read))
+
+
+def _upload(array: HostArray, workload: Workload, device: ks.Device) -> Any:
+    if workload.channels_last and array.ndim == 4:
+        return ks.ops.reorder(array, "byxf", device=device)
+    return ks.to_device(array, device)
+
+
+def params_of(workload: Workload, arrays: list[Any]) -> ks.Params:
+    params_type = ks.current_registry().primitive(workload.op)
+    tensors = {name: array.desc for name, array in zip(params_type.input_names, arrays, strict=True)}
+    return params_type.create(**tensors, **workload.attributes)
+
+
+def measure(workload: Workload, timer: Timer, rate: float, compiled: bool, tuning_budget: float) -> Row:
+    device, inputs = ks.get_device(), workload.inputs()
+    op, attributes, finish = getattr(ks.ops, workload.op), workload.attributes, device.queue.finish
+    arrays = [_upload(array, workload, device) for array in inputs]
+    plan = ks.compile(params_of(workload, arrays))
+    result = op(*inputs, **attributes)
+    ours = np.asarray(result[0] if isinstance(result, tuple) else result)
+
+    times, disagreements = {}, {}
+    for peer in peers(workload, inputs, timer.gpu, compiled):
+        with contextlib.suppress(NotImplementedError):  # f16 on the CPU, for some
+            if (share := agreement(workload, ours, peer.result(peer.run()))) < 0.99:
+                disagreements[peer.name] = share
+            times[peer.name] = timer(peer.run)
+
+    moved = sum(desc.nbytes for desc in plan.params.tensors().values())
+    profiles = [[stage.seconds * 1e6 for stage in plan.profile(*arrays)] for _ in range(3)]
+    row = Row(
+        name=workload.name + ", f16" * workload.half + ", channels last" * workload.channels_last,
+        op=workload.op,
+        kernel=plan.kernel.name if plan.kernel else "",
+        launches=len(profiles[0]),
+        on_numpy=timer(lambda: (op(*inputs, **attributes), finish()) if workload.op == "reorder" else op(*inputs, **attributes)),
+        on_device=timer(lambda: (op(*arrays, **attributes), finish())),
+        planned=timer(lambda: (plan(*arrays), finish())),
+        stages=np.median(profiles, 0).round(1).tolist(),
+        peers=times,
+        disagreements=disagreements,
+        gpu=timer.gpu,
+        target=workload.gpu_target if timer.gpu else min(workload.gpu_target, 2) if workload.gpu_target == 1 else 2,
+        memory_limit=moved / (rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE if workload.streams else None,
+    )
+    if tuning_budget:
+        unsuited = [each.name for each in ks.select(plan.params).candidates[1:] if each.priority <= ks.Priority.REFERENCE]
+        tuning = ks.tune(plan.params, inputs, budget=tuning_budget, deny=unsuited, save=False)
+        row.untuned, row.tuned, row.tuned_kernel = tuning.untuned.microseconds, tuning.best.microseconds, tuning.best.label
+    return row

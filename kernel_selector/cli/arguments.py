@@ -1,0 +1,61 @@
+"""Arguments that several commands take."""
+
+import importlib.util
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+from ..errors import InputError
+from ..params import Params
+from ..registry import current_registry
+
+Primitive: TypeAlias = Annotated[str, typer.Argument(help="A primitive's name, as `list` shows it.")]
+Fields: TypeAlias = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[FIELD=VALUE]...",
+        help="The params, such as: input=8x21x512x512:f16 op=sum axis=0,2. Without any, a sample is used.",
+    ),
+]
+DeviceName: TypeAlias = Annotated[
+    str | None, typer.Option("--device", help="gpu, cpu, a number from `devices`, or part of a name.")
+]
+Scripts: TypeAlias = Annotated[
+    list[Path] | None,
+    typer.Option("--load", exists=True, dir_okay=False, help="Run this Python file first, to register its kernels."),
+]
+
+
+def load_scripts(scripts: list[Path] | None) -> None:
+    for script in scripts or ():
+        spec = importlib.util.spec_from_file_location(f"_loaded_{script.stem}", script.resolve())
+        if spec is None or spec.loader is None:
+            raise InputError(f"--load needs a Python file, got {script}")
+        sys.path.insert(0, str(script.resolve().parent))
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+def parse_params(primitive: str, fields: list[str] | None) -> Params:
+    params_type = current_registry().primitive(primitive)
+    if not fields and (samples := params_type.samples()):
+        return next(iter(samples.values()))
+    values: dict[str, Any] = {}
+    for field in fields or ():
+        name, equals, text = field.partition("=")
+        if not equals or name in values:
+            raise InputError(f"expected each field once, as FIELD=VALUE, got {field!r}")
+        is_tensor = name in params_type.input_names and not text.startswith("{")
+        values[name] = text if is_tensor else _parse_value(text)
+    return params_type.create(**values)
+
+
+def _parse_value(text: str) -> Any:
+    """JSON, items separated by commas, or plain text."""
+    try:
+        return json.loads("null" if text == "None" else text)
+    except ValueError:
+        return [_parse_value(item.strip()) for item in text.strip("()[]").split(",") if item] if "," in text else text

@@ -1,0 +1,73 @@
+"""The `check` command."""
+
+import functools
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..registry import current_registry
+from ..runtime.device import get_device
+from ..testing import CheckError, check_kernel, sanitize
+from ..testing.check import DEFAULT_GENERATED
+from .arguments import DeviceName, Scripts, load_scripts
+from .terminal import say, table
+
+_GENERATED_WHEN_SANITIZING = 4
+
+
+def check(
+    kernels: Annotated[list[str] | None, typer.Argument(metavar="[KERNEL]...", help="By default, all.")] = None,
+    generated: Annotated[int | None, typer.Option(min=0, help="Random cases per kernel, besides the samples.")] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other cases.")] = 0,
+    max_elements: Annotated[int | None, typer.Option(min=1, help="Leave out larger cases.")] = None,
+    sanitized: Annotated[bool, typer.Option("--sanitize", help="Run small cases under Oclgrind.")] = False,
+    device: DeviceName = None,
+    load: Scripts = None,
+) -> None:
+    """Check kernels against their primitives' NumPy references. Exits with 1 if any fails."""
+    load_scripts(load)
+    registry = current_registry()
+    names = [registry.kernel(name).name for name in kernels or ()] or [each.name for each in registry.kernels()]
+    if generated is None:
+        generated = _GENERATED_WHEN_SANITIZING if sanitized else DEFAULT_GENERATED
+    if sanitized:
+        options = [f"--generated={generated}", f"--seed={seed}", f"--max-elements={max_elements or sanitize.MAX_ELEMENTS}"]
+        run = functools.partial(_sanitize, options, load or [])
+    else:
+        say(f"Checking on {get_device(device).info}")
+        run = functools.partial(_check, device, generated, seed, max_elements)
+
+    rows = []
+    for number, name in enumerate(names, 1):
+        start = time.monotonic()
+        outcome, problem = run(name)
+        rows.append((name, outcome, f"{time.monotonic() - start:.1f} s"))
+        say(f"[{number}/{len(names)}] {name} {outcome}" + (f"\n{problem}" if problem else ""))
+    say()
+    table(("kernel", "result", "time"), rows)
+    failed = sum(outcome == "FAILED" for _, outcome, _ in rows)
+    say(f"{len(rows) - failed} passed, {failed} failed")
+    raise typer.Exit(1 if failed else 0)
+
+
+def _check(device: str | None, generated: int, seed: int, max_elements: int | None, name: str) -> tuple[str, str]:
+    try:
+        report = check_kernel(name, device=device, generated=generated, seed=seed, max_elements=max_elements)
+    except CheckError as error:
+        return "FAILED", str(error)
+    except Exception:  # one kernel's broken Python must not hide the others
+        return "FAILED", traceback.format_exc()
+    return f"passed {len(report.cases)} cases", ""
+
+
+def _sanitize(options: list[str], scripts: list[Path], name: str) -> tuple[str, str]:
+    """Each kernel gets a process of its own, so that Oclgrind's findings are that kernel's."""
+    loads = [f"--load={script}" for script in scripts]
+    finished, findings = sanitize.run_sanitized([sys.executable, "-m", "kernel_selector", "check", *options, *loads, name])
+    if findings or finished.returncode:
+        return "FAILED", findings or finished.stdout
+    return "passed under Oclgrind", ""

@@ -1,0 +1,73 @@
+"""The `tune` command."""
+
+import importlib.util
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError
+from ..tuning import store, tuner
+from ..tuning.result import Trial, TuningResult
+from ..tuning.workloads import load_workloads
+from .arguments import DeviceName, Fields, Scripts, load_scripts, parse_params
+from .terminal import console, printable, say
+
+
+def tune(
+    primitive: Annotated[str | None, typer.Argument(help="A primitive's name, or a workload file (.json).")] = None,
+    fields: Fields = None,
+    budget: Annotated[float, typer.Option(min=0, help="Seconds for each workload.")] = tuner.DEFAULT_BUDGET,
+    deny: Annotated[list[str] | None, typer.Option(help="Leave this kernel out.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the times into this picture (.png, .svg, .pdf).")] = None,
+    merge: Annotated[list[Path] | None, typer.Option(help="First add the results in this file.")] = None,
+    export: Annotated[Path | None, typer.Option(help="Last, add this machine's results to this file.")] = None,
+    device: DeviceName = None,
+    load: Scripts = None,
+) -> None:
+    """Measure every fit kernel and configuration, and use the fastest right one from now on."""
+    load_scripts(load)
+    if not (primitive or merge or export):
+        raise InputError("give a primitive and its params, a workload file, --merge or --export")
+    if primitive and not primitive.isidentifier() and not fields:
+        workloads = load_workloads(primitive)
+    else:
+        workloads = [parse_params(primitive, fields)] if primitive else []
+    if plot and not (importlib.util.find_spec("matplotlib") and plot.suffix.lower() in (".png", ".svg", ".pdf")):
+        raise InputError(f"--plot needs matplotlib (the `plot` extra) and a .png, .svg or .pdf file, got {plot}")
+    if merge:
+        say(f"Merged {store.merge_tuning(*merge)} results into {store.store_path()}")
+
+    results = []
+    for number, params in enumerate(workloads, 1):
+
+        def report(trial: Trial, number: int = number) -> None:
+            console(stderr=True).print(printable(f"[{number}/{len(workloads)}] {trial.label}: {trial.status}"))
+
+        results.append(tuner.tune(params, device=device, budget=budget, deny=deny or (), progress=report))
+        say(results[-1])
+    if results:
+        say(f"Stored in {store.store_path()}")
+    if plot and results:
+        _plot(results, plot)
+    if export:
+        say(f"Exported {store.export_tuning(export)} results to {export}")
+
+
+def _plot(results: Sequence[TuningResult], target: Path) -> None:
+    from matplotlib.figure import Figure
+
+    timed = [[trial for trial in result if trial.microseconds] for result in results]
+    heights = [len(trials) + 4 for trials in timed]
+    figure = Figure(figsize=(9, 0.25 * sum(heights)), layout="constrained")
+    panels = figure.subplots(len(results), squeeze=False, height_ratios=heights)[:, 0]
+    for panel, result, trials in zip(panels, results, timed, strict=True):
+        colours = ["tab:green" if trial is result.best else "tab:gray" for trial in trials]
+        bars = panel.barh([t.label for t in trials], [t.microseconds for t in trials], color=colours, log=True)
+        panel.bar_label(bars, fmt="%.0f", padding=2)
+        panel.invert_yaxis()
+        panel.set_xlabel("microseconds")
+        panel.set_title(textwrap.shorten(str(result.params), 90), fontsize=9, loc="right", parse_math=False)
+    figure.savefig(target)
