@@ -65,7 +65,7 @@ def _compile(
     device: cl.Device,
 ) -> Program:
     exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
-    options = ["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else []
+    options = ["-w", *(["-cl-fp32-correctly-rounded-divide-sqrt"] if exact else [])]
     path = _binary_path(text, device)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some drivers write a log on success
