@@ -50,7 +50,9 @@ def run(
 
 
 @app.command()
-def show(files: list[Path], chart: Annotated[Path | None, typer.Option(help="Draw the ratios.")] = None) -> None:
+def show(
+    files: list[Path], chart: Annotated[Path | None, typer.Option(help="Draw the ratios.")] = None
+) -> None:
     """Print saved results as Markdown."""
     runs = [report.Results.model_validate_json(file.read_bytes()) for file in files]
     for results in runs:

@@ -123,18 +123,36 @@ def measure(workload: Workload, timer: Timer, rate: float, compiled: bool, tunin
         op=workload.op,
         kernel=plan.kernel.name if plan.kernel else "",
         launches=len(profiles[0]),
-        on_numpy=timer(lambda: (op(*inputs, **attributes), finish()) if workload.op == "reorder" else op(*inputs, **attributes)),
+        on_numpy=timer(
+            lambda: (
+                (op(*inputs, **attributes), finish())
+                if workload.op == "reorder"
+                else op(*inputs, **attributes)
+            )
+        ),
         on_device=timer(lambda: (op(*arrays, **attributes), finish())),
         planned=timer(lambda: (plan(*arrays), finish())),
         stages=np.median(profiles, 0).round(1).tolist(),
         peers=times,
         disagreements=disagreements,
         gpu=timer.gpu,
-        target=workload.gpu_target if timer.gpu else min(workload.gpu_target, 2) if workload.gpu_target == 1 else 2,
+        target=workload.gpu_target
+        if timer.gpu
+        else min(workload.gpu_target, 2)
+        if workload.gpu_target == 1
+        else 2,
         memory_limit=moved / (rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE if workload.streams else None,
     )
     if tuning_budget:
-        unsuited = [each.name for each in ks.select(plan.params).candidates[1:] if each.priority <= ks.Priority.REFERENCE]
+        unsuited = [
+            each.name
+            for each in ks.select(plan.params).candidates[1:]
+            if each.priority <= ks.Priority.REFERENCE
+        ]
         tuning = ks.tune(plan.params, inputs, budget=tuning_budget, deny=unsuited, save=False)
-        row.untuned, row.tuned, row.tuned_kernel = tuning.untuned.microseconds, tuning.best.microseconds, tuning.best.label
+        row.untuned, row.tuned, row.tuned_kernel = (
+            tuning.untuned.microseconds,
+            tuning.best.microseconds,
+            tuning.best.label,
+        )
     return row

@@ -31,9 +31,15 @@ def progress(row: Row) -> str:
     peer = f"{row.peer[0]} {row.peer[1]:.0f} = {row.ratio:.2f}x {row.verdict}" if row.peer else "no peer"
     stages = row.stages if len(row.stages) < 8 else [*row.stages[:7], "..."]
     notes = [f"{name} agrees {share:.0%}" for name, share in row.disagreements.items()]
-    notes += [f"tuned {row.untuned:.0f} -> {row.tuned:.0f} {row.tuned_kernel}"] if row.untuned and row.tuned else []
+    notes += (
+        [f"tuned {row.untuned:.0f} -> {row.tuned:.0f} {row.tuned_kernel}"]
+        if row.untuned and row.tuned
+        else []
+    )
     times = f"{row.on_numpy:.0f}/{row.on_device:.0f}/{row.planned:.0f}"
-    return f"{row.name}: {times} {row.kernel.removeprefix(row.op + '_')} {stages} | {' | '.join([peer, *notes])}"
+    return (
+        f"{row.name}: {times} {row.kernel.removeprefix(row.op + '_')} {stages} | {' | '.join([peer, *notes])}"
+    )
 
 
 def table(results: Results) -> str:
@@ -67,7 +73,10 @@ def losses(results: Results) -> list[Row]:
 def summary(results: Results) -> str:
     """Ratios by op, and the losses."""
     compared = [(row.op, row.ratio) for row in results.rows if row.ratio]
-    groups = {op: [ratio for _, ratio in group] for op, group in itertools.groupby(sorted(compared), lambda pair: pair[0])}
+    groups = {
+        op: [ratio for _, ratio in group]
+        for op, group in itertools.groupby(sorted(compared), lambda pair: pair[0])
+    }
     groups["all"] = [ratio for _, ratio in compared]
     rows = [
         (op, len(ratios), *(f"{measure(ratios):.2f}" for measure in (statistics.geometric_mean, min, max)))
@@ -75,9 +84,15 @@ def summary(results: Results) -> str:
         if ratios
     ]
     lines = [markdown(("Op", "Workloads", "Geometric mean", "Worst", "Best"), rows), ""]
-    lines += [f"- Slower than {row.peer[0]}: {row.name}, {_us(row.ours)} against {_us(row.peer[1])}" for row in losses(results) if row.peer]
+    lines += [
+        f"- Slower than {row.peer[0]}: {row.name}, {_us(row.ours)} against {_us(row.peer[1])}"
+        for row in losses(results)
+        if row.peer
+    ]
     near = [row.untuned <= _NEAR_TUNED * row.tuned for row in results.rows if row.untuned and row.tuned]
-    lines += [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []
+    lines += (
+        [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []
+    )
     return "\n".join(lines).strip()
 
 
@@ -85,12 +100,19 @@ def chart(runs: Sequence[Results], target: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6 + 3 * len(runs), 1.2 + 0.27 * len(runs[0].rows)), layout="constrained")
-    for panel, results in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True):
+    for panel, results in zip(
+        figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True
+    ):
         rows = [row for row in results.rows if row.ratio]
-        colours = [{"met": "tab:green", "memory limit": "tab:blue"}.get(row.verdict, "tab:orange") for row in rows]
+        colours = [
+            {"met": "tab:green", "memory limit": "tab:blue"}.get(row.verdict, "tab:orange") for row in rows
+        ]
         bars = panel.barh([row.name for row in rows], [row.ratio for row in rows], color=colours, log=True)
         panel.bar_label(bars, fmt="%.1f", padding=2)
         panel.axvline(1, color="black", linewidth=0.8)
         panel.set(title=results.device, xlim=(0.5, 200), ylim=(len(rows) - 0.4, -0.6))
-    figure.supxlabel("Times faster than the fastest peer. Green: target met. Blue: at the memory limit. Orange: missed.", fontsize=10)
+    figure.supxlabel(
+        "Times faster than the fastest peer. Green: target met. Blue: at the memory limit. Orange: missed.",
+        fontsize=10,
+    )
     figure.savefig(target, dpi=100)

@@ -80,23 +80,47 @@ class _Sweep:
         elements = self.size(2e3, most)
         if self.rng.random() < 0.65:
             length = self.size(2, min(elements, 3e5))
-            return self.pick(((elements // length, length), 1), ((elements // length, length), 1), ((length, elements // length), 0))
+            return self.pick(
+                ((elements // length, length), 1),
+                ((elements // length, length), 1),
+                ((length, elements // length), 0),
+            )
         images, channels = self.pick(1, 2, 8), self.size(2, 512)
         side = max(math.isqrt(elements // (images * channels)), 2)
         return (images, channels, side, side + self.pick(0, 0, 3)), 1
 
     def feature_map(self, channels: int) -> tuple[tuple[int, ...], float]:
         stride = self.pick(4, 8, 16, 32) if channels <= 256 else self.pick(16, 32)
-        return (self.pick(1, 1, 2), channels, self.size(400, 900) // stride, self.size(500, 1400) // stride), 1 / stride
+        return (
+            self.pick(1, 1, 2),
+            channels,
+            self.size(400, 900) // stride,
+            self.size(500, 1400) // stride,
+        ), 1 / stride
 
     def one_of_each(self) -> Iterator[Workload]:
         size, pick, half = self.size, self.pick, self.half
         yield w.nms(size(20, 60000), pick(0.3, 0.5, 0.7), pick(5, 30, 100), half=half())
         yield w.batched_nms(size(50, 60000), pick(2, 20, 80), pick(0.45, 0.6), half=half())
-        yield w.onnx_nms(pick(1, 1, 4), pick(1, 20, 80), size(100, 25000), pick(20, 100, 1000), pick(0.01, 0.25, 0.8))
-        yield w.ssd(pick(1, 1, 4), size(500, 40000), pick(2, 21, 81), pick(0.01, 0.05, 0.3), pick(100, 400, 1000), half=half())
+        yield w.onnx_nms(
+            pick(1, 1, 4), pick(1, 20, 80), size(100, 25000), pick(20, 100, 1000), pick(0.01, 0.25, 0.8)
+        )
+        yield w.ssd(
+            pick(1, 1, 4),
+            size(500, 40000),
+            pick(2, 21, 81),
+            pick(0.01, 0.05, 0.3),
+            pick(100, 400, 1000),
+            half=half(),
+        )
         yield w.sort(pick(1, 4, 16), size(200, 8000), pick(50, 200))
-        yield w.proposal(size(10, 120), size(10, 160), *pick((1000, 100), (6000, 300), (12000, 2000)), pick(1, 1, 4), half=half())
+        yield w.proposal(
+            size(10, 120),
+            size(10, 160),
+            *pick((1000, 100), (6000, 300), (12000, 2000)),
+            pick(1, 1, 4),
+            half=half(),
+        )
         yield w.detectron(size(50, 5000), pick(2, 21, 81, 200), pick(0.01, 0.05, 0.3), half=half())
         yield w.prior_box(size(3, 150), pick(1, 2))
 
@@ -106,7 +130,12 @@ class _Sweep:
             yield w.roi(op, shape, size(4, 1500), attributes, half=half(), channels_last=half())
         depth, side = pick(8, 21, 81), pick(3, 7)
         shape, scale = self.feature_map(depth * side * side)
-        yield w.roi("ps_roi_pooling", shape, size(10, 2000), {"output_dim": depth, "group_size": side, "spatial_scale": scale})
+        yield w.roi(
+            "ps_roi_pooling",
+            shape,
+            size(10, 2000),
+            {"output_dim": depth, "group_size": side, "spatial_scale": scale},
+        )
 
         for op in (pick("argmax", "argmin"), pick("sum", "mean", "max"), "softmax"):
             shape, axis = self.shape(1e8)
@@ -119,4 +148,7 @@ class _Sweep:
 
 def sweep(seed: int, each: int) -> list[Workload]:
     drawing = _Sweep(seed)
-    return sorted((workload for _ in range(each) for workload in drawing.one_of_each()), key=lambda workload: workload.op)
+    return sorted(
+        (workload for _ in range(each) for workload in drawing.one_of_each()),
+        key=lambda workload: workload.op,
+    )

@@ -40,7 +40,10 @@ def clustered(rng: Rng, count: int, per_object: int = 30) -> tuple[HostArray, Ho
     objects = max(count // per_object, 1)
     of = rng.integers(objects, size=count)
     centre, size = rng.uniform((0, 0), IMAGE, (objects, 2))[of], rng.uniform(32, 400, (objects, 2))[of]
-    centre, size = centre + rng.normal(0, 0.1, (count, 2)) * size, size * np.exp(rng.normal(0, 0.1, (count, 2)))
+    centre, size = (
+        centre + rng.normal(0, 0.1, (count, 2)) * size,
+        size * np.exp(rng.normal(0, 0.1, (count, 2))),
+    )
     return np.concatenate([centre - size / 2, centre + size / 2], 1), of
 
 
@@ -71,7 +74,10 @@ def hard_nms(kind: str, count: int) -> Workload:
         }.get(kind)
         if corner is None:
             return [clustered(rng, count)[0], np.full(count, 0.5)]
-        return [np.concatenate([corner, corner + 10], 1), np.sort(scores)[::-1] if kind == "one chain" else scores]
+        return [
+            np.concatenate([corner, corner + 10], 1),
+            np.sort(scores)[::-1] if kind == "one chain" else scores,
+        ]
 
     return Workload(f"nms {count:,}, {kind}", "nms", make, {"iou_threshold": 0.5}, gpu_target=1)
 
@@ -82,7 +88,13 @@ def batched_nms(count: int, classes: int, threshold: float = 0.5, **more: Any) -
         labels = np.where(rng.random(count) < 0.9, objects % classes, rng.integers(classes, size=count))
         return [boxes, distinct_scores(rng, count), labels]
 
-    return Workload(f"batched_nms {count:,} in {classes} classes", "batched_nms", make, {"iou_threshold": threshold}, **more)
+    return Workload(
+        f"batched_nms {count:,} in {classes} classes",
+        "batched_nms",
+        make,
+        {"iou_threshold": threshold},
+        **more,
+    )
 
 
 def onnx_nms(images: int, classes: int, count: int, most: int, least_score: float, **more: Any) -> Workload:
@@ -102,16 +114,36 @@ def _ssd_scores(rng: Rng, images: int, priors: int, classes: int) -> HostArray:
     return _softmax(logits)
 
 
-def ssd(images: int = 1, priors: int = 8732, classes: int = 21, least_score: float = 0.01, top_k: int = 400, **more: Any) -> Workload:
+def ssd(
+    images: int = 1,
+    priors: int = 8732,
+    classes: int = 21,
+    least_score: float = 0.01,
+    top_k: int = 400,
+    **more: Any,
+) -> Workload:
     def make(rng: Rng) -> list[HostArray]:
-        centre, size = rng.random((priors, 2)), 0.1 * np.exp(rng.exponential(0.45, (priors, 1)) + rng.normal(0, 0.3, (priors, 2)))
-        planes = [np.concatenate([centre - size / 2, centre + size / 2], 1).ravel(), np.tile([0.1, 0.1, 0.2, 0.2], priors)]
+        centre, size = (
+            rng.random((priors, 2)),
+            0.1 * np.exp(rng.exponential(0.45, (priors, 1)) + rng.normal(0, 0.3, (priors, 2))),
+        )
+        planes = [
+            np.concatenate([centre - size / 2, centre + size / 2], 1).ravel(),
+            np.tile([0.1, 0.1, 0.2, 0.2], priors),
+        ]
         scores = _ssd_scores(rng, images, priors, classes).reshape(images, -1)
         return [rng.normal(0, 1.5, (images, 4 * priors)), scores, np.stack(planes)[None]]
 
-    attributes = {"keep_top_k": 200, "top_k": top_k, "nms_threshold": 0.45, "confidence_threshold": least_score}
+    attributes = {
+        "keep_top_k": 200,
+        "top_k": top_k,
+        "nms_threshold": 0.45,
+        "confidence_threshold": least_score,
+    }
     name = f"detection_output {images}x{priors}x{classes}, over {least_score}"
-    return Workload(name, "detection_output", make, {**attributes, "normalized": True, "code_type": CENTER_SIZE}, **more)
+    return Workload(
+        name, "detection_output", make, {**attributes, "normalized": True, "code_type": CENTER_SIZE}, **more
+    )
 
 
 def sort(images: int, each: int, keep: int, **more: Any) -> Workload:
@@ -121,10 +153,14 @@ def sort(images: int, each: int, keep: int, **more: Any) -> Workload:
         return [rows[None, None]]
 
     attributes = {"num_images": images, "keep_top_k": keep}
-    return Workload(f"detection_output_sort {images}x{each} to {keep}", "detection_output_sort", make, attributes, **more)
+    return Workload(
+        f"detection_output_sort {images}x{each} to {keep}", "detection_output_sort", make, attributes, **more
+    )
 
 
-def proposal(height: int = 38, width: int = 50, before: int = 6000, after: int = 300, images: int = 1, **more: Any) -> Workload:
+def proposal(
+    height: int = 38, width: int = 50, before: int = 6000, after: int = 300, images: int = 1, **more: Any
+) -> Workload:
     def make(rng: Rng) -> list[HostArray]:
         # Objectness is smooth over the map, so the best anchors crowd together.
         y, x = np.indices((height, width))
@@ -134,8 +170,16 @@ def proposal(height: int = 38, width: int = 50, before: int = 6000, after: int =
         return [np.concatenate([1 - scores, scores], 1), deltas, np.array([16.0 * height, 16 * width, 1.5])]
 
     anchors = {"base_size": 16, "feat_stride": 16, "ratio": [0.5, 1.0, 2.0], "scale": [8.0, 16.0, 32.0]}
-    attributes = {**anchors, "pre_nms_topn": before, "post_nms_topn": after, "nms_thresh": 0.7, "min_size": 16}
-    return Workload(f"proposal {images}x{height}x{width}x9, {before} to {after}", "proposal", make, attributes, **more)
+    attributes = {
+        **anchors,
+        "pre_nms_topn": before,
+        "post_nms_topn": after,
+        "nms_thresh": 0.7,
+        "min_size": 16,
+    }
+    return Workload(
+        f"proposal {images}x{height}x{width}x9, {before} to {after}", "proposal", make, attributes, **more
+    )
 
 
 def _in_image(boxes: HostArray, extent: tuple[float, float]) -> HostArray:
@@ -149,7 +193,12 @@ def detectron(count: int = 1000, classes: int = 81, least_score: float = 0.05, *
         logits = rng.normal(0, 1.2, (count, classes))
         logits[:, 0] += 5.2
         logits[np.arange(count), objects * 7 % (classes - 1) + 1] += rng.normal(3.2, 1.5, count)
-        return [_in_image(boxes, IMAGE), rng.normal(0, 1.2, (count, 4 * classes)), _softmax(logits), np.array([[800.0, 1333, 1]])]
+        return [
+            _in_image(boxes, IMAGE),
+            rng.normal(0, 1.2, (count, 4 * classes)),
+            _softmax(logits),
+            np.array([[800.0, 1333, 1]]),
+        ]
 
     attributes = {
         "score_threshold": least_score,
@@ -165,8 +214,20 @@ def detectron(count: int = 1000, classes: int = 81, least_score: float = 0.05, *
 
 
 def prior_box(side: int, ratios: int) -> Workload:
-    sizes = {"feature_size": [side, side], "image_size": [8 * side, 8 * side], "min_size": [30.0], "max_size": [60.0]}
-    attributes = {**sizes, "aspect_ratio": [2.0, 3.0][:ratios], "flip": True, "step": 8.0, "offset": 0.5, "variance": [0.1]}
+    sizes = {
+        "feature_size": [side, side],
+        "image_size": [8 * side, 8 * side],
+        "min_size": [30.0],
+        "max_size": [60.0],
+    }
+    attributes = {
+        **sizes,
+        "aspect_ratio": [2.0, 3.0][:ratios],
+        "flip": True,
+        "step": 8.0,
+        "offset": 0.5,
+        "variance": [0.1],
+    }
     return Workload(f"prior_box {side}x{side}, {ratios} ratios", "prior_box", lambda rng: [], attributes)
 
 
@@ -178,9 +239,16 @@ def roi(op: str, shape: tuple[int, ...], count: int, attributes: dict[str, Any],
             cells = np.minimum(np.round(boxes * scale), np.array(shape[:1:-1] * 2) - [2, 2, 1, 1])
             cells[:, 2:] = np.maximum(cells[:, 2:], cells[:, :2] + 1)
             boxes = cells / scale - [0, 0, 1, 1]
-        return [rng.standard_normal(shape, np.float32), np.insert(boxes, 0, np.sort(rng.integers(shape[0], size=count)), 1)]
+        return [
+            rng.standard_normal(shape, np.float32),
+            np.insert(boxes, 0, np.sort(rng.integers(shape[0], size=count)), 1),
+        ]
 
-    details = "".join(f", {key.split('_')[-1]} {attributes[key]}" for key in ("output_size", "sampling_ratio") if key in attributes)
+    details = "".join(
+        f", {key.split('_')[-1]} {attributes[key]}"
+        for key in ("output_size", "sampling_ratio")
+        if key in attributes
+    )
     return Workload(f"{op} {_text(shape)}, {count} ROIs{details}", op, make, attributes, **more)
 
 
@@ -189,7 +257,9 @@ def tensor(op: str, shape: tuple[int, ...], half: bool = False, **attributes: An
     name = f"{op} {_text(shape)}" + "".join(f", {key} {value}" for key, value in attributes.items())
     if op not in ("softmax", "top_k", "reorder"):
         op, attributes = "reduce", {"op": op, **attributes}
-    return Workload(name, op, lambda rng: [rng.standard_normal(shape, np.float32)], attributes, half, streams=True)
+    return Workload(
+        name, op, lambda rng: [rng.standard_normal(shape, np.float32)], attributes, half, streams=True
+    )
 
 
 def _text(shape: tuple[int, ...]) -> str:

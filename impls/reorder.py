@@ -55,17 +55,19 @@ class _Tiling(NamedTuple):
     order: list[int]
     a: int
     b: int
+    fills: bool
 
     @classmethod
-    def of(cls, params: ReorderParams) -> "_Tiling":
+    def of(cls, params: ReorderParams, filling: int) -> "_Tiling":
         source, target = params.input, params.output
         extents = list(source.shape)
+        extents[1] += filling
         if source.rank == 4 and all(
             desc.pitches[2] == extents[3] * desc.pitches[3] for desc in (source, target)
         ):
             extents[2:] = 1, extents[2] * extents[3]
         a, order = _memory_order(source, extents)[-1], _memory_order(target, extents)
-        return cls(extents, order, a, order[-2] if order[-1] == a else order[-1])
+        return cls(extents, order, a, order[-2] if order[-1] == a else order[-1], filling > 0)
 
     @property
     def transposes(self) -> bool:
@@ -77,12 +79,14 @@ class _Tiling(NamedTuple):
         tiles = math.prod(ceil_div(extent, sides.get(axis, 1)) for axis, extent in enumerate(self.extents))
         axes = {"A": self.a, "B": self.b, "ORDER": tuple(self.order), "TRANSPOSES": self.transposes}
         scalars = {f"extent{axis}": extent for axis, extent in enumerate(self.extents)}
-        return Inputs({**axes, "TILE_A": side_a, "TILE_B": side_b}, {**scalars, "tiles": tiles}), tiles
+        return Inputs({**axes, "TILE_A": side_a, "TILE_B": side_b, "FILLS": self.fills}, {**scalars, "tiles": tiles}), tiles
 
 
-class _Tiled(ks.Kernel[ReorderParams]):
+class Tiled(ks.Kernel[ReorderParams]):
     layouts = ks.ALL_LAYOUTS
     padding = True
+    filling = 0
+    """Features to write past the last one, as copies of it, for a kernel that will read whole vectors."""
 
     def unsupported(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[str]:
         if params.input.rank < 2:
@@ -90,7 +94,7 @@ class _Tiled(ks.Kernel[ReorderParams]):
 
 
 @ks.register
-class ReorderCpu(_Tiled):
+class ReorderCpu(Tiled):
     """Squares of 16 by 16, transposed in registers."""
 
     name = "reorder_cpu"
@@ -106,16 +110,17 @@ class ReorderCpu(_Tiled):
                 return axis == 1 and desc.leading_padding[1] % FEATURE_BLOCK == 0
             return desc.pitches[axis] == 1
 
-        tiling = _Tiling.of(params)
+        tiling = _Tiling.of(params, self.filling)
         inputs, tiles = tiling.inputs(self.side_a, self.side_b)
         vectors = contiguous(params.input, tiling.a) and contiguous(params.output, tiling.order[-1])
+        vectors &= not (tiling.fills and tiling.a == 1)
         yield (inputs | Inputs({"VECTORS": vectors})).stage(
             "reorder/cpu.cl.j2", workers(device, tiles, params.input.size), 1
         )
 
 
 @ks.register
-class ReorderGpu(_Tiled):
+class ReorderGpu(Tiled):
     """Tiles that pass through local memory."""
 
     name = "reorder_gpu"
@@ -125,7 +130,7 @@ class ReorderGpu(_Tiled):
         return on_gpu(device)
 
     def stages(self, params: ReorderParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        tiling = _Tiling.of(params)
+        tiling = _Tiling.of(params, self.filling)
         lanes = device.lanes(256, 2 * self.each * max(params.input.itemsize, 4) + 1)
         area = lanes * self.each
         side_b = min(ceil_pow2(tiling.extents[tiling.b]), 32)

@@ -15,7 +15,7 @@ from kernel_selector.primitives.roi_pooling import MAX_COORDINATE
 
 from ._common import Reference, best_if, clamp, on_cpu, on_gpu, workers
 from ._ranking import Inputs
-from .reorder import ReorderCpu, ReorderGpu
+from .reorder import ReorderCpu, ReorderGpu, Tiled
 
 P = TypeVar("P", bound=RoiParams)
 
@@ -84,7 +84,7 @@ class _ChannelVectors(_AnyLayout[P]):
     """Pools vectors of channels. A map whose channels are not innermost is reordered first."""
 
     width: ClassVar[int]
-    reorderer: ClassVar[type[ks.Kernel[ReorderParams]]]
+    reorderer: ClassVar[type[Tiled]]
     cells_per_bin: ClassVar[int]
     """Reordering pays unless the map has more cells than this for each bin to pool."""
 
@@ -105,15 +105,16 @@ class _ChannelVectors(_AnyLayout[P]):
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         x, aliases = params.x, {}
+        channels, filling = x.shape[1], -x.shape[1] % self.width
         if x.size and not self.reads_in_place(x):
             reordering, aliases = self.reordering(x), {"x": "reordered"}
-            x = reordering.output
-            for stage in self.reorderer().stages(reordering, device):
+            x, reorderer = reordering.output, self.reorderer()
+            reorderer.filling = filling
+            for stage in reorderer.stages(reordering, device):
                 yield dataclasses.replace(
                     stage, scratch={"reordered": x}, aliases={"input": "x", "output": "reordered"}
                 )
         # The last vector reaches into the filling, if there is room, and otherwise overlaps its neighbour.
-        channels, filling = x.shape[1], -x.shape[1] % self.width
         has_room = x.blocked or (x.padding is not None and x.padding[1][1] >= filling)
         last = Inputs(scalars={"last_vector": channels - self.width + (filling if has_room else 0)})
         template, inputs, teams, lanes = self.pooling(params, device)

@@ -130,6 +130,7 @@ def render(
             entry=entry,
             local_size=(*local_size, 1, 1)[:3],
             needs_fp64="f64" in types,
+            unpacks_half="unpack_half" in used,
             keep_scalar=device.is_cpu and (local_size == (1,) or "SYNC" in in_body),
             constants={name: text for name, _, text in constants if name in used},
             macros=[text for name, text in macros.items() if name in used],

@@ -11,7 +11,10 @@ from . import Peer
 
 def peers(workload: Workload, inputs: list[HostArray], gpu: bool) -> Iterator[Peer]:
     if workload.op == "reduce":
-        method, axis = getattr(cupy.asarray(inputs[0]), workload.attributes["op"]), workload.attributes["axis"]
+        method, axis = (
+            getattr(cupy.asarray(inputs[0]), workload.attributes["op"]),
+            workload.attributes["axis"],
+        )
         wait = cupy.cuda.get_current_stream().synchronize
 
         def run() -> Any:

@@ -40,7 +40,10 @@ def peers(workload: Workload, inputs: list[HostArray], gpu: bool) -> Iterator[Pe
     graph = helper.make_graph(
         [helper.make_node(operator, [*feed, *(each.name for each in fixed)], names, **attributes)],
         "peer",
-        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for name, x in feed.items()],
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feed.items()
+        ],
         [helper.make_empty_tensor_value_info(name) for name in names],
         fixed,
     )

@@ -23,7 +23,9 @@ _GREEN = (0, 255, 90)
 
 def demo(
     device: DeviceName = None,
-    output: Annotated[Path | None, typer.Option(help="The picture to write; by default a new faces.png.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(help="The picture to write; by default a new faces.png.")
+    ] = None,
 ) -> None:
     """Find the faces in a sample picture from an SSD detector's raw output, and draw them."""
     with np.load(_SAMPLES / "ssd_faces.npz") as sample:
@@ -39,14 +41,18 @@ def demo(
     selection = select(params, device)
     say(f"{selection}\n")
 
-    plans = {name: compile(params, device, kernel=name) for name in ("detection_output_ref", selection.best.name)}
+    plans = {
+        name: compile(params, device, kernel=name) for name in ("detection_output_ref", selection.best.name)
+    }
     rows = plans[selection.best.name](*inputs.values())[0, 0]
     faces = rows[: np.argmax(rows[:, 0] == -1), 2:]
     say(f"{len(faces)} faces")
     table(("score", "x0", "y0", "x1", "y1"), ([f"{value:.4f}" for value in face] for face in faces))
     say()
     for name, plan in plans.items():
-        seconds = statistics.median(timeit.repeat(lambda plan=plan: plan(*inputs.values()), number=1, repeat=21))  # type: ignore[misc]
+        seconds = statistics.median(
+            timeit.repeat(lambda plan=plan: plan(*inputs.values()), number=1, repeat=21)
+        )  # type: ignore[misc]
         say(f"{name:<24}{seconds * 1e6:9.0f} us")
 
     names = (Path(f"faces-{number}.png" if number > 1 else "faces.png") for number in itertools.count(1))
@@ -63,5 +69,12 @@ def _draw(faces: HostArray, target: Path) -> None:
         for score, *corners in faces:
             box = np.multiply(corners, picture.size * 2).tolist()
             pen.rectangle(box, outline=_GREEN, width=3)
-            pen.text((box[0], box[3] + 2), f"{score:.4f}", _GREEN, font_size=14, stroke_width=2, stroke_fill="black")
+            pen.text(
+                (box[0], box[3] + 2),
+                f"{score:.4f}",
+                _GREEN,
+                font_size=14,
+                stroke_width=2,
+                stroke_fill="black",
+            )
         picture.save(target, "PNG")

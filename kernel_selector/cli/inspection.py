@@ -23,7 +23,9 @@ Recorded: TypeAlias = Annotated[
 
 def devices(
     device: DeviceName = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the chosen device's record instead.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the chosen device's record instead.")
+    ] = False,
 ) -> None:
     """List the OpenCL devices, best first. A star marks the one in use."""
     chosen = None if runtime.is_host(device) and not as_json else runtime.device_info(device)
@@ -33,14 +35,24 @@ def devices(
     table(
         ("", "#", "kind", "name", "platform", "driver", "units", "memory"),
         (
-            ("*" * (d is chosen), i, d.kind, d.name, d.platform, d.driver, d.compute_units, f"{d.global_memory / 2**30:.1f} GiB")
+            (
+                "*" * (d is chosen),
+                i,
+                d.kind,
+                d.name,
+                d.platform,
+                d.driver,
+                d.compute_units,
+                f"{d.global_memory / 2**30:.1f} GiB",
+            )
             for i, d in enumerate(runtime.devices())
         ),
     )
 
 
 def list_kernels(
-    primitive: Annotated[str | None, typer.Argument(help="Only this primitive's kernels.")] = None, load: Scripts = None
+    primitive: Annotated[str | None, typer.Argument(help="Only this primitive's kernels.")] = None,
+    load: Scripts = None,
 ) -> None:
     """List the registered kernels."""
     load_scripts(load)
@@ -48,7 +60,12 @@ def list_kernels(
     table(
         ("kernel", "primitive", "options", "design"),
         (
-            (k.name, k.params_type.primitive, ", ".join(k.tunables), (inspect.getdoc(k) or "").partition("\n")[0])
+            (
+                k.name,
+                k.params_type.primitive,
+                ", ".join(k.tunables),
+                (inspect.getdoc(k) or "").partition("\n")[0],
+            )
             for k in registry.kernels(registry.primitive(primitive) if primitive else None)
         ),
     )

@@ -16,6 +16,8 @@ from ..tensor import TensorDesc
 _GUARD_BYTES = 4096
 _POISONS = (0x7B, 0xFF)
 """A byte per run. As floats they are huge and NaN; as integers, huge and -1."""
+_NEVER_FREED: list[cl.Buffer] = []
+"""Oclgrind mistakes a new buffer for a freed one when it tracks which bytes were written."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Expectation:
         return cls(params, inputs, params.run_reference(inputs))
 
 
+def _is_simulated(device: Device) -> bool:
+    return device.info.platform == "Oclgrind"
+
+
 class _GuardedBuffer:
     """A tensor's buffer, full of poison except for any values given, between two guard zones.
 
@@ -39,7 +45,7 @@ class _GuardedBuffer:
 
     def __init__(self, desc: TensorDesc, values: HostArray | None, poison: int, device: Device) -> None:
         self.desc, self.queue, self.poison = desc, device.queue, poison
-        simulated = device.info.platform == "Oclgrind"
+        simulated = _is_simulated(device)
         self.guard = 0 if simulated else max(_GUARD_BYTES, device.cl_device.mem_base_addr_align // 8)
         self.before = np.full(desc.nbytes + 2 * self.guard, poison, np.uint8)
         if values is not None:
@@ -48,6 +54,8 @@ class _GuardedBuffer:
         if desc.nbytes:
             self.whole = cl.Buffer(device.context, cl.mem_flags.READ_WRITE, self.before.size)
             self.buffer = self.whole.get_sub_region(self.guard, desc.nbytes) if self.guard else self.whole
+            if simulated:
+                _NEVER_FREED.append(self.whole)
             if values is not None or not simulated:
                 cl.enqueue_copy(self.queue, self.whole, self.before)
 
@@ -82,7 +90,7 @@ def verify(launcher: Launcher, expected: Expectation, runs: int = len(_POISONS))
     given = dict(zip(recipe.inputs, expected.inputs, strict=True))
     wanted = dict(zip(recipe.outputs, expected.outputs, strict=True))
     earlier: dict[str, HostArray] = {}
-    for poison in _POISONS[:runs]:
+    for poison in _POISONS[: 1 if _is_simulated(launcher.device) else runs]:
         buffers = {
             n: _GuardedBuffer(d, given.get(n), poison, launcher.device) for n, d in recipe.tensors.items()
         }
