@@ -161,7 +161,7 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
 
     block = ks.Tunable(4096, 2048, 8192)
     _MOST_PROBLEMS = 32
-    _TILE = 128
+    _SIDE = 128
     _PAIRS_FOR_ONE_TEAM = 400_000
 
     def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
@@ -190,16 +190,16 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
 
         lanes = device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)
         block = ceil_div(ceil_div(considered, ceil_div(considered, self.block)), lanes) * lanes
-        bits = scratch("u32", problems, block // self._TILE, block, self._TILE // 32)
+        bits = scratch("u32", problems, block // self._SIDE, block, self._SIDE // 32)
         inputs |= Inputs(
-            {"TILE": lanes, "BLOCK": self.block},
+            {"TILE": lanes, "SIDE": self._SIDE, "BLOCK": self.block},
             {},
             {"overlap_bits": bits, "kept_counts": scratch("i32", problems)},
         )
         for start in range(0, considered, block):
             size = min(block, considered - start)
-            shares = clamp(ceil_div(min(start, job.limit), self._TILE), 0, max(device.compute_units // 2, 1))
-            tiles = ceil_div(size, self._TILE)
+            shares = clamp(ceil_div(min(start, job.limit), self._SIDE), 0, max(device.compute_units // 2, 1))
+            tiles = ceil_div(size, self._SIDE)
             this = inputs | Inputs(scalars={"block_start": start, "block_size": size, "kept_shares": shares})
-            yield this.stage("suppress/wide_overlaps.cl.j2", problems * tiles * (tiles + shares), self._TILE)
+            yield this.stage("suppress/wide_overlaps.cl.j2", problems * tiles * (tiles + shares), min(lanes, 4 * self._SIDE))
             yield this.stage("suppress/wide_settle.cl.j2", problems, lanes)

@@ -79,7 +79,9 @@ class _Tiling(NamedTuple):
         tiles = math.prod(ceil_div(extent, sides.get(axis, 1)) for axis, extent in enumerate(self.extents))
         axes = {"A": self.a, "B": self.b, "ORDER": tuple(self.order), "TRANSPOSES": self.transposes}
         scalars = {f"extent{axis}": extent for axis, extent in enumerate(self.extents)}
-        return Inputs({**axes, "TILE_A": side_a, "TILE_B": side_b, "FILLS": self.fills}, {**scalars, "tiles": tiles}), tiles
+        return Inputs(
+            {**axes, "TILE_A": side_a, "TILE_B": side_b, "FILLS": self.fills}, {**scalars, "tiles": tiles}
+        ), tiles
 
 
 class Tiled(ks.Kernel[ReorderParams]):

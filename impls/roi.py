@@ -187,10 +187,9 @@ class _Gpu(_ChannelVectors[P]):
 class _ByBin(_AnyLayout[PsRoiPoolingParams]):
     """Takes each bin's few planes through all ROIs."""
 
-    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int) -> ks.Stage:
-        groups = ceil_div(params.output_dim, depth)
-        inputs = _inputs(params, 1, ceil_div(params.output_dim, groups))
-        return inputs.stage("roi/by_bin.cl.j2", groups * _bins(params), lanes)
+    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int, staged_cells: int = 0) -> ks.Stage:
+        inputs = _inputs(params, 1, depth) | Inputs({"STAGED_CELLS": staged_cells})
+        return inputs.stage("roi/by_bin.cl.j2", ceil_div(params.output_dim, depth) * _bins(params), lanes)
 
 
 @ks.register
@@ -207,20 +206,30 @@ class PsRoiPoolingCpu(_ByBin):
         return on_cpu(device)
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        yield self.stage(params, self.depth, 1)
+        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, self.depth)), 1)
 
 
 @ks.register
 class PsRoiPoolingGpu(_ByBin):
     name = "ps_roi_pooling_gpu"
-    depth = ks.Tunable(4, 1, 2, 8)
-    lanes = ks.Tunable(512, 128)
+    depth = ks.Tunable(4, 1, 2)
+    lanes = ks.Tunable(384, 128, 512)
+    staged = ks.Tunable(True, False)
 
     def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device)
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        yield self.stage(params, self.depth, device.lanes(self.lanes, 12))
+        x, lanes = params.x, min(self.lanes, device.lanes(1024, 48))
+        cells = math.prod(x.shape) // x.shape[1]
+        is_read_widely = params.mode == "average" and cells <= 32 * params.rois.shape[0]
+        if self.staged and is_read_widely and x.pitches[2:] == (x.shape[3], 1):
+            for depth in (4, 2, 1):
+                room = (min(device.local_memory, 48 * 1024) - 12 * lanes) // (4 * depth)
+                if depth <= self.depth and cells <= room:
+                    yield self.stage(params, depth, lanes, room)
+                    return
+        yield self.stage(params, self.depth, lanes)
 
 
 @ks.register

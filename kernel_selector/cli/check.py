@@ -1,9 +1,11 @@
 """The `check` command."""
 
 import functools
+import os
 import sys
 import time
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
@@ -51,12 +53,15 @@ def check(
         say(f"Checking on {get_device(device).info}")
         run = functools.partial(_check, device, generated, seed, max_elements)
 
-    rows = []
-    for number, name in enumerate(names, 1):
+    def timed(name: str) -> tuple[str, str, str, str]:
         start = time.monotonic()
-        outcome, problem = run(name)
-        rows.append((name, outcome, f"{time.monotonic() - start:.1f} s"))
-        say(f"[{number}/{len(names)}] {name} {outcome}" + (f"\n{problem}" if problem else ""))
+        return name, *run(name), f"{time.monotonic() - start:.1f} s"
+
+    rows = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for name, outcome, problem, seconds in (pool.map if sanitized else map)(timed, names):
+            rows.append((name, outcome, seconds))
+            say(f"[{len(rows)}/{len(names)}] {name} {outcome}" + (f"\n{problem}" if problem else ""))
     say()
     table(("kernel", "result", "time"), rows)
     failed = sum(outcome == "FAILED" for _, outcome, _ in rows)

@@ -145,7 +145,7 @@ def to_device(array: Any, device: DeviceLike = None) -> Any:
 def leading_rows(array: DeviceArray, count: DeviceArray) -> DeviceArray:
     """Wait for a count on the device, and view that many rows of a dense array."""
     fetched = np.empty((), count.dtype)
-    cl.enqueue_copy(count.queue, fetched, count.base_data)  # type: ignore[arg-type]
+    cl._cl._enqueue_read_buffer(count.queue, count.base_data, fetched)  # type: ignore[arg-type]  # 3 us less than enqueue_copy
     rows = int(fetched)
     return DeviceArray(
         None, (rows, *array.shape[1:]), array.dtype, "C", array.allocator, array.base_data, 0, array.strides,

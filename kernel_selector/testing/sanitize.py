@@ -12,7 +12,14 @@ from ..errors import DeviceError
 
 MAX_ELEMENTS = 1500
 """The simulator is thousands of times slower than a device, so it gets only small cases."""
-_OPTIONS: tuple[str, ...] = ("--data-races", "--uninitialized", "--build-options", "-cl-opt-disable", "--max-errors", "3")
+_OPTIONS: tuple[str, ...] = (
+    "--data-races",
+    "--uninitialized",
+    "--build-options",
+    "-cl-opt-disable",
+    "--max-errors",
+    "3",
+)
 _OPTIONS += ("--max-wgsize", "256")  # its race detector slows down sharply with larger work-groups
 
 

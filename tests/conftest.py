@@ -1,0 +1,50 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import kernel_selector as ks
+
+ROOT = Path(__file__).parent.parent
+
+# Before collection, which selects kernels: no test may see the user's tuning results or settings.
+_cache = tempfile.TemporaryDirectory()
+os.environ["KERNEL_SELECTOR_CACHE_DIR"] = _cache.name
+for _name in ("FORCE", "DENY", "DUMP_DIR"):
+    os.environ.pop(f"KERNEL_SELECTOR_{_name}", None)
+
+
+@pytest.fixture
+def registry():
+    """A copy of the registry, in force for one test."""
+    with ks.current_registry().copy().activate() as active:
+        yield active
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python in a new process, in an empty folder, and returns what it printed."""
+
+    def run(*arguments, status=0, **variables):
+        paths = [str(ROOT), str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(paths),
+            **{k: str(v) for k, v in variables.items()},
+        }
+        finished = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            cwd=tmp_path,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=240,
+        )
+        assert finished.returncode == status, finished.stdout
+        return finished.stdout
+
+    return run

@@ -1,0 +1,97 @@
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+from support import PRIMITIVES, variant
+from typer.testing import CliRunner
+
+import kernel_selector as ks
+from kernel_selector.cli import app
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return run
+
+
+def test_demo_draws_three_faces_with_a_tuned_kernel(cli, tmp_path):
+    (tmp_path / "faces.png").write_text("the user's own")
+    text = cli("demo")
+    assert (
+        "3 faces" in text
+        and "0.2543  0.1342  0.3911  0.3604" in text
+        and "* detection_output_ref" not in text
+    )
+    assert (tmp_path / "faces.png").read_text() == "the user's own"
+    assert tuple(np.array(Image.open(tmp_path / "faces-2.png"))[100, 163]) == (0, 255, 90)
+
+
+def test_devices_and_list(cli):
+    assert ks.get_device().info.name in cli("devices")
+    assert ks.DeviceInfo.model_validate_json(cli("devices", "--json")) == ks.get_device().info
+    assert set(cli("list").split()) >= {kernel.name for kernel in ks.current_registry().kernels()}
+    assert "reduce_ref" not in cli("list", "nms")
+
+
+def test_explain_and_source_read_params(cli):
+    text = cli(
+        "explain",
+        "reduce",
+        "input=8x21x5x5:f16:byxf",
+        "op=sum",
+        "axis=0,2",
+        "keepdims=true",
+        "activation=clamp,0,6",
+    )
+    assert "axis=(0, 2), keepdims=True" in text and "clamp(0.0, 6.0)" in text
+    assert "void top_k_ref" in cli("source", "top_k", "input=99", "k=3", "--kernel", "top_k_ref")
+
+
+def test_check_reports_and_fails(cli, registry):
+    ks.register(variant("wrong", "sum = 0", "sum = 1"))
+    text = cli("check", "prior_box_ref", "reduce_wrong", "--generated", "1", status=1)
+    assert "reproduce:" in text and "1 passed, 1 failed" in text
+
+
+def test_errors_are_one_message_and_text_stays_text(python):
+    text = python("-m", "kernel_selector", "check", "[bold]\x1b[2Jtypo", status=1)
+    assert text.startswith("error: unknown kernel '[bold]") and "\x1b" not in text and "Traceback" not in text
+
+
+@pytest.mark.parametrize("primitive", PRIMITIVES)
+def test_new_writes_a_working_kernel(cli, registry, primitive, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    cli("new", primitive, "mine")
+    assert "1 passed" in cli(
+        "check", "--load", f"{primitive}_mine.py", f"{primitive}_mine", "--generated=2", "--max-elements=1500"
+    )
+
+
+def test_new_writes_a_passing_test_and_overwrites_nothing(cli, python, tmp_path):
+    cli("new", "softmax")
+    assert " passed" in python("-m", "pytest", "-q", "-k", "classes", "test_softmax_custom.py")
+    (tmp_path / "softmax_custom.py").unlink()
+    with pytest.raises(ks.InputError, match="nothing was written"):
+        cli("new", "softmax")
+    assert not (tmp_path / "softmax_custom.py").exists()
+
+
+def test_tune_plots_exports_and_merges(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path / "here"))
+    arguments = ("softmax", "input=9x99")
+    assert "untuned choice" in cli(
+        "tune", *arguments, "--budget", "0", "--plot", "times.png", "--export", "fleet.json"
+    )
+    assert Image.open(tmp_path / "times.png").width > 100
+    monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path / "there"))
+    assert "tuned as" not in cli("explain", *arguments)
+    cli("tune", "--merge", "fleet.json")
+    assert "tuned as" in cli("explain", *arguments)
