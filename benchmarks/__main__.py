@@ -10,7 +10,7 @@ import typer
 import kernel_selector as ks
 
 from . import report, suites
-from .measure import Timer, measure, streaming_rate
+from .measure import Timer, measure, streaming_rates
 from .overheads import overheads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -37,12 +37,14 @@ def run(
     """Time the ops beside their peers, on the device that KERNEL_SELECTOR_DEVICE names."""
     device = ks.get_device()
     timer = Timer(seconds, not device.info.is_cpu)
-    rate = streaming_rate(device, timer)
-    results = report.Results(device=str(device.info), gpu=timer.gpu, gigabytes_per_second=rate / 1000)
-    print(f"{results.device} streams {results.gigabytes_per_second:.0f} GB/s. NumPy/device/plan times in us:")
+    rates = streaming_rates(device, timer)
+    results = report.Results(device=str(device.info), gpu=timer.gpu, rates=rates)
+    print(
+        f"{results.device} reads {rates.read:.0f} and copies {rates.copy_:.0f} GB/s. NumPy/device/plan times in us:"
+    )
     for workload in suites.sweep(seed, each) if suite is Suite.sweep else getattr(suites, suite)():
         if re.search(only, workload.name):
-            results.rows.append(measure(workload, timer, rate, compiled, tune))
+            results.rows.append(measure(workload, timer, rates, compiled, tune))
             print(report.progress(results.rows[-1]), flush=True)
             if save:
                 save.write_text(results.model_dump_json())

@@ -14,7 +14,7 @@ from kernel_selector.dtypes import HostArray
 
 from .agreement import agreement
 from .peers import peers
-from .workloads import Workload
+from .workloads import Workload, tensor
 
 _MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.85, 30.0
 _LEVEL = 1.05
@@ -81,12 +81,29 @@ class Timer:
         return statistics.median(times) * 1e6
 
 
-def streaming_rate(device: ks.Device, timer: Timer) -> float:
-    """Bytes per microsecond, read plus written: the better of a large copy and a large sum."""
-    x = ks.to_device(np.random.default_rng(0).random(2**28 if timer.gpu else 2**27, np.float32), device)
+class Rates(BaseModel):
+    """Streaming rates in GB/s. A copy counts bytes read plus bytes written."""
+
+    read: float
+    copy_: float
+
+    def limit(self, read: int, written: int) -> float:
+        """The microseconds within which a job is at the memory limit."""
+        rate = self.copy_ if 2 * written >= read else self.read
+        return (read + written) / (1000 * rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE
+
+
+def streaming_rates(device: ks.Device, timer: Timer) -> Rates:
+    """The best that we or any peer reach on a large sum, and what we reach on a large copy."""
+    total = tensor("sum", (2**13, 2**15 if timer.gpu else 2**14), axis=1)
+    [array] = inputs = total.inputs()
+    x = ks.to_device(array, device)
+    sums = [
+        lambda: (ks.ops.reduce(x, "sum", 1), device.queue.finish()),
+        *(p.run for p in peers(total, inputs, timer.gpu, False)),
+    ]
     copy = timer(lambda: (ks.ops.reorder(x), device.queue.finish()))
-    read = timer(lambda: (ks.ops.reduce(x, "sum"), device.queue.finish()))
-    return float(max(2 * x.nbytes / copy, x.nbytes / read))
+    return Rates(read=array.nbytes / min(map(timer, sums)) / 1000, copy_=2 * array.nbytes / copy / 1000)
 
 
 def _upload(array: HostArray, workload: Workload, device: ks.Device) -> Any:
@@ -101,7 +118,7 @@ def params_of(workload: Workload, arrays: list[Any]) -> ks.Params:
     return params_type.create(**tensors, **workload.attributes)
 
 
-def measure(workload: Workload, timer: Timer, rate: float, compiled: bool, tuning_budget: float) -> Row:
+def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuning_budget: float) -> Row:
     device, inputs = ks.get_device(), workload.inputs()
     op, attributes, finish = getattr(ks.ops, workload.op), workload.attributes, device.queue.finish
     arrays = [_upload(array, workload, device) for array in inputs]
@@ -116,7 +133,9 @@ def measure(workload: Workload, timer: Timer, rate: float, compiled: bool, tunin
                 disagreements[peer.name] = share
             times[peer.name] = timer(peer.run)
 
-    moved = sum(desc.nbytes for desc in plan.params.tensors().values())
+    read, written = (
+        sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs())
+    )
     profiles = [[stage.seconds * 1e6 for stage in plan.profile(*arrays)] for _ in range(3)]
     row = Row(
         name=workload.name + ", f16" * workload.half + ", channels last" * workload.channels_last,
@@ -136,12 +155,8 @@ def measure(workload: Workload, timer: Timer, rate: float, compiled: bool, tunin
         peers=times,
         disagreements=disagreements,
         gpu=timer.gpu,
-        target=workload.gpu_target
-        if timer.gpu
-        else min(workload.gpu_target, 2)
-        if workload.gpu_target == 1
-        else 2,
-        memory_limit=moved / (rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE if workload.streams else None,
+        target=workload.gpu_target if timer.gpu else workload.cpu_target,
+        memory_limit=rates.limit(read, written) if workload.streams else None,
     )
     if tuning_budget:
         unsuited = [

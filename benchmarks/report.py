@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from .measure import Row
+from .measure import Rates, Row
 
 _NEAR_TUNED = 1.15
 
@@ -15,7 +15,7 @@ _NEAR_TUNED = 1.15
 class Results(BaseModel):
     device: str
     gpu: bool
-    gigabytes_per_second: float
+    rates: Rates
     rows: list[Row] = []
 
 

@@ -23,6 +23,7 @@ class Workload:
     half: bool = False
     channels_last: bool = False
     gpu_target: float = 2
+    cpu_target: float = 2
     streams: bool = False
     """Whether running at the memory limit meets the target, too."""
 
@@ -79,7 +80,7 @@ def hard_nms(kind: str, count: int) -> Workload:
             np.sort(scores)[::-1] if kind == "one chain" else scores,
         ]
 
-    return Workload(f"nms {count:,}, {kind}", "nms", make, {"iou_threshold": 0.5}, gpu_target=1)
+    return Workload(f"nms {count:,}, {kind}", "nms", make, {"iou_threshold": 0.5}, gpu_target=1, cpu_target=1)
 
 
 def batched_nms(count: int, classes: int, threshold: float = 0.5, **more: Any) -> Workload:

@@ -201,5 +201,9 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
             shares = clamp(ceil_div(min(start, job.limit), self._SIDE), 0, max(device.compute_units // 2, 1))
             tiles = ceil_div(size, self._SIDE)
             this = inputs | Inputs(scalars={"block_start": start, "block_size": size, "kept_shares": shares})
-            yield this.stage("suppress/wide_overlaps.cl.j2", problems * tiles * (tiles + shares), min(lanes, 4 * self._SIDE))
+            yield this.stage(
+                "suppress/wide_overlaps.cl.j2",
+                problems * tiles * (tiles + shares),
+                min(lanes, 4 * self._SIDE),
+            )
             yield this.stage("suppress/wide_settle.cl.j2", problems, lanes)

@@ -241,7 +241,7 @@ class ReduceCpuColumns(_Cpu):
     """Vectors across the lines of a strided axis."""
 
     name = "reduce_cpu_columns"
-    tile = ks.Tunable(128, 32, 512)
+    tile = ks.Tunable(512, 128, 32)
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(

@@ -126,6 +126,8 @@ class _Cpu(_ChannelVectors[P]):
 
     width, reorderer, cells_per_bin = 16, ReorderCpu, 16
     depth = ks.Tunable(4, 2, 8)
+    _CACHED_CELLS = 16_384
+    """Of a larger map, a worker takes fewer blocks of channels at a time, so that they stay in the cache."""
 
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, self.suits(params))
@@ -142,7 +144,8 @@ class _Cpu(_ChannelVectors[P]):
 
     def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
         count, vectors = params.rois.shape[0], ceil_div(params.x.shape[1], self.width)
-        depth = min(self.depth, ceil_pow2(vectors))
+        is_large = math.prod(params.x.shape[2:]) > self._CACHED_CELLS and params.x.layout != "byxf"
+        depth = min(self.depth // 2 if is_large else self.depth, ceil_pow2(vectors))
         groups = ceil_div(vectors, depth)
         shares = ceil_div(workers(device, count * groups, 4 * params.outputs()["output"].size), groups)
         inputs = _inputs(params, self.width, depth) | Inputs(scalars={"roi_shares": shares})
