@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from .peers import peers
 from .workloads import Workload, tensor
 
 _MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.85, 30.0
+_TURNS = 5
+_IDLE_SECONDS = 0.03
+"""The last library's threads spin for a while."""
 _LEVEL = 1.05
 """Up to this ratio of times, two are level."""
 
@@ -69,16 +72,24 @@ class Timer:
         self.seconds, self.gpu = seconds, gpu
 
     def __call__(self, run: Callable[[], Any]) -> float:
-        if not self.gpu:
-            time.sleep(min(self.seconds, 0.1))  # the last library's threads spin for a while
-        run()
-        times: list[float] = []
-        deadline = time.perf_counter() + self.seconds
-        while len(times) < 3 or time.perf_counter() < deadline:
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
-        return statistics.median(times) * 1e6
+        return self.in_turns({"": run})[""]
+
+    def in_turns(self, runs: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+        """Each one's median microseconds. They take turns, so that all meet the same noise."""
+        times: dict[str, list[float]] = {name: [] for name in runs}
+        for _ in range(_TURNS):
+            for name, run in runs.items():
+                if sum(times[name]) > 4 * self.seconds and len(times[name]) >= 2:
+                    continue  # far too slow for noise to matter
+                if not self.gpu:
+                    time.sleep(_IDLE_SECONDS)
+                run()
+                deadline, start = time.perf_counter() + self.seconds / _TURNS, 0.0
+                while start < deadline:
+                    start = time.perf_counter()
+                    run()
+                    times[name].append(time.perf_counter() - start)
+        return {name: statistics.median(each) * 1e6 for name, each in times.items()}
 
 
 class Rates(BaseModel):
@@ -126,12 +137,12 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
     result = op(*inputs, **attributes)
     ours = np.asarray(result[0] if isinstance(result, tuple) else result)
 
-    times, disagreements = {}, {}
+    rivals, disagreements = {}, {}
     for peer in peers(workload, inputs, timer.gpu, compiled):
         with contextlib.suppress(NotImplementedError):  # f16 on the CPU, for some
             if (share := agreement(workload, ours, peer.result(peer.run()))) < 0.99:
                 disagreements[peer.name] = share
-            times[peer.name] = timer(peer.run)
+            rivals[peer.name] = peer.run
 
     read, written = (
         sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs())
@@ -142,15 +153,9 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
         op=workload.op,
         kernel=plan.kernel.name if plan.kernel else "",
         launches=len(profiles[0]),
-        on_numpy=timer(
-            lambda: (
-                (op(*inputs, **attributes), finish())
-                if workload.op == "reorder"
-                else op(*inputs, **attributes)
-            )
-        ),
-        on_device=timer(lambda: (op(*arrays, **attributes), finish())),
-        planned=timer(lambda: (plan(*arrays), finish())),
+        on_numpy=times.pop("on_numpy"),
+        on_device=times.pop("on_device"),
+        planned=times.pop("planned"),
         stages=np.median(profiles, 0).round(1).tolist(),
         peers=times,
         disagreements=disagreements,

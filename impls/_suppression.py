@@ -18,6 +18,7 @@ from ._ranking import LOCAL_BYTES_PER_LANE, Engine, Inputs, ranking_stage, sort_
 
 _FLOATS_PER_BOX = 8
 _FEWEST_LANES = 128
+_WIDE_HOOKS = "suppress/wide_sort_hooks.cl.j2"
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class CpuTeams(TeamKernel[P]):
 
 class GpuTeams(TeamKernel[P]):
     engine = "gpu"
-    lanes = ks.Tunable(1024, 512, 256)
+    lanes = ks.Tunable(1024, 512)
 
     def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
         if (most := device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)) < _FEWEST_LANES:
@@ -159,10 +160,12 @@ class GpuSuppressor(GpuTeams[P], Suppressor[P]):
 class WideSuppressor(GpuTeams[P], Suppressor[P]):
     """The whole device on each problem: a sort, then two launches per block of boxes."""
 
-    block = ks.Tunable(4096, 2048, 8192)
-    _MOST_PROBLEMS = 32
+    block = ks.Tunable(8192, 4096)
+    rows = ks.Tunable(128, 64)
+    _MOST_PROBLEMS = 16
     _SIDE = 128
     _PAIRS_FOR_ONE_TEAM = 400_000
+    _PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT = 70_000
 
     def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
         yield from super().unsupported(params, device)
@@ -175,35 +178,41 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
         job = self.job(params)
         walked = min(job.considered, 4 * job.limit)  # about one in four clustered boxes is kept
-        return on_gpu(device, best_if(walked * job.limit > self._PAIRS_FOR_ONE_TEAM))
+        is_short = job.candidates <= self.lanes and job.problems == 1
+        most = self._PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT if is_short else self._PAIRS_FOR_ONE_TEAM
+        return on_gpu(device, best_if(walked * job.limit > most))
 
     def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         problems, considered = job.problems, job.considered
-        inputs |= job.boxes("sorted_boxes", considered) | job.boxes("kept_boxes", job.limit)
-        inputs |= Inputs(
-            scratch={
-                "sorted_keys": scratch("u64", problems, considered),
-                "beaten": scratch("i32", problems, considered),
-            }
-        )
-        yield from sort_stages("suppress/wide_sort_hooks.cl.j2", inputs, problems, job.candidates, device)
-
         lanes = device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)
         block = ceil_div(ceil_div(considered, ceil_div(considered, self.block)), lanes) * lanes
-        bits = scratch("u32", problems, block // self._SIDE, block, self._SIDE // 32)
-        inputs |= Inputs(
-            {"TILE": lanes, "SIDE": self._SIDE, "BLOCK": self.block},
-            {},
-            {"overlap_bits": bits, "kept_counts": scratch("i32", problems)},
+        buffers = {
+            "sorted_keys": scratch("u64", problems, considered),
+            "notes": scratch("u32", problems, considered, 4),
+            "overlap_bits": scratch("u32", problems, block // self._SIDE, block, self._SIDE // 32),
+            "kept_counts": scratch("i32", problems),
+        }
+        sorts_itself = job.candidates <= lanes
+        constants = {
+            "SORT_HOOKS": _WIDE_HOOKS,
+            "LAST": True,
+            "SORTS_ITSELF": sorts_itself,
+            "SIDE": self._SIDE,
+        }
+        inputs |= (
+            Inputs(constants, {}, buffers)
+            | job.boxes("sorted_boxes", considered)
+            | job.boxes("kept_boxes", job.limit)
         )
+        if not sorts_itself:
+            yield from sort_stages(_WIDE_HOOKS, inputs, problems, job.candidates, device)
+
+        rows = min(64 if sorts_itself else self.rows, lanes // 4)
+        inputs |= Inputs({"TILE": lanes, "BLOCK": self.block, "ROWS": rows})
         for start in range(0, considered, block):
             size = min(block, considered - start)
-            shares = clamp(ceil_div(min(start, job.limit), self._SIDE), 0, max(device.compute_units // 2, 1))
-            tiles = ceil_div(size, self._SIDE)
+            shares = min(ceil_div(min(start, job.limit), self._SIDE), ceil_div(device.compute_units, 4))
+            teams = problems * ceil_div(size, rows) * (ceil_div(size, self._SIDE) + shares)
             this = inputs | Inputs(scalars={"block_start": start, "block_size": size, "kept_shares": shares})
-            yield this.stage(
-                "suppress/wide_overlaps.cl.j2",
-                problems * tiles * (tiles + shares),
-                min(lanes, 4 * self._SIDE),
-            )
+            yield this.stage("suppress/wide_overlaps.cl.j2", teams, lanes if sorts_itself else 4 * rows)
             yield this.stage("suppress/wide_settle.cl.j2", problems, lanes)

@@ -20,7 +20,7 @@ from kernel_selector.primitives._axes import Lines
 
 from ._common import Reference, best_if, clamp, floor_pow2, full_load, on_cpu, on_gpu, scratch, workers
 
-_LONGEST_CHAIN = 128
+_LONGEST_CHAIN = 64
 """The most steps that one accumulator takes in a pass, which bounds the rounding error of a sum."""
 _SMALL_JOB = 2**17
 """Up to this many elements, a second launch costs a GPU more than idle compute units do."""
@@ -205,7 +205,7 @@ class ReduceCpuRows(_Cpu):
         return on_cpu(device)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
-        span = _even_span(lines.length, 64 * _LONGEST_CHAIN * 2, 64)
+        span = _even_span(lines.length, 1024 * _LONGEST_CHAIN, 64)
         items = workers(device, lines.outer * ceil_div(lines.length, span), math.prod(lines))
         return _Pass("reduce/cpu_rows.cl.j2", span, items, 1, {"WIDTHS": _widths(16)}, {})
 
@@ -317,7 +317,10 @@ class ReduceGpuColumns(_Gpu):
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         lanes, width = device.lanes(self.lanes, 32), math.gcd(lines.inner, min(16 // itemsize, 4))
-        vectors = lines.total // width
+        aligned = width * itemsize >= 8 or lines.inner < 64
+        if not aligned:  # several loads per vector, but fewer work-items that each work out their place
+            width = min(8 // itemsize, 4)
+        vectors = lines.outer * ceil_div(lines.inner, width)
         across = min(ceil_pow2(lines.inner // width), 32 // width)  # enough neighbours to fill a cache line
         wanted = min(ceil_div(full_load(device), vectors), lines.length // self.in_flight)
         slices = clamp(floor_pow2(wanted), 1, lanes // across)
@@ -328,5 +331,6 @@ class ReduceGpuColumns(_Gpu):
             "IN_FLIGHT": self.in_flight,
             "SLICED": slices > 1,
         }
+        constants["ALIGNED"] = aligned
         items = vectors * ceil_div(lines.length, span) * slices
         return _Pass("reduce/gpu_columns.cl.j2", span, items, lanes, constants, {"slices": slices})

@@ -157,7 +157,7 @@ class _Gpu(_ChannelVectors[P]):
 
     width, reorderer, cells_per_bin = 4, ReorderGpu, 8
     depth = ks.Tunable(2, 1, 4)
-    across = ks.Tunable(8, 4, 16)
+    across = ks.Tunable(4, 8)
 
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device, self.suits(params))
@@ -190,8 +190,8 @@ class _Gpu(_ChannelVectors[P]):
 class _ByBin(_AnyLayout[PsRoiPoolingParams]):
     """Takes each bin's few planes through all ROIs."""
 
-    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int, staged_cells: int = 0) -> ks.Stage:
-        inputs = _inputs(params, 1, depth) | Inputs({"STAGED_CELLS": staged_cells})
+    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int) -> ks.Stage:
+        inputs = _inputs(params, 1, depth)
         return inputs.stage("roi/by_bin.cl.j2", ceil_div(params.output_dim, depth) * _bins(params), lanes)
 
 
@@ -215,23 +215,14 @@ class PsRoiPoolingCpu(_ByBin):
 @ks.register
 class PsRoiPoolingGpu(_ByBin):
     name = "ps_roi_pooling_gpu"
-    depth = ks.Tunable(4, 1, 2)
-    lanes = ks.Tunable(384, 128, 512)
-    staged = ks.Tunable(True, False)
+    depth = ks.Tunable(2, 1, 4)
+    lanes = ks.Tunable(320, 128)
 
     def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device)
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        x, lanes = params.x, min(self.lanes, device.lanes(1024, 48))
-        cells = math.prod(x.shape) // x.shape[1]
-        is_read_widely = params.mode == "average" and cells <= 32 * params.rois.shape[0]
-        if self.staged and is_read_widely and x.pitches[2:] == (x.shape[3], 1):
-            for depth in (4, 2, 1):
-                room = (min(device.local_memory, 48 * 1024) - 12 * lanes) // (4 * depth)
-                if depth <= self.depth and cells <= room:
-                    yield self.stage(params, depth, lanes, room)
-                    return
+        lanes = min(self.lanes, device.lanes(1024, 12))
         yield self.stage(params, self.depth, lanes)
 
 

@@ -7,7 +7,7 @@ from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.dtypes import arithmetic_type
 from kernel_selector.primitives import SoftmaxParams
 
-from ._common import Reference, clamp, full_load, on_cpu, on_gpu, scratch, workers
+from ._common import Reference, best_if, clamp, full_load, on_cpu, on_gpu, scratch, workers
 
 _BAKE_LENGTH_FROM_ROWS = 4096
 
@@ -106,7 +106,9 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
         partial = scratch(arithmetic_type(params.input.dtype), lines.total * segments)
         return ks.Stage(
             "softmax/gpu.cl.j2",
-            ceil_div(lines.total, lanes // slices) * segments * lanes,
+            ceil_div(lines.total, lanes // slices)
+            * (segments if phase in ("totals", "finish") else 1)
+            * lanes,
             lanes,
             constants={
                 "PHASE": phase,
@@ -116,7 +118,7 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
                 "SLICED": slices > 1,
             },
             scalars={**lines._asdict(), "slices": slices, "segments": segments},
-            scratch={} if phase == "whole" else {"peaks": partial, "sums": partial},
+            scratch={} if phase in ("whole", "stream") else {"peaks": partial, "sums": partial},
         )
 
 
@@ -143,9 +145,30 @@ class SoftmaxGpu(_Gpu):
         slices = clamp(ceil_pow2(max(needed, coalescing, filling)), 1, max(most_lanes // across, 1))
         lanes = clamp(self.lanes, min(slices * across, most_lanes), most_lanes)
         held = ceil_div(lines.length, slices)
-        yield self.stage(
-            params, "whole", lanes, slices, ceil_div(held, 4) * 4 if held <= 8 else ceil_div(held, 8) * 8
+        yield self.stage(params, "whole", lanes, slices, ceil_div(held, 4) * 4)
+
+
+@ks.register
+class SoftmaxGpuStream(_Gpu):
+    """One launch that reads twice, with a work-group for each line or set of neighbouring lines."""
+
+    name = "softmax_gpu_stream"
+    lanes = ks.Tunable(1024, 512)
+    each = ks.Tunable(8, 16)
+    _AS_FAST_AS_A_LAUNCH = 60_000
+    """Elements that one work-group gets through in the time that a second launch costs."""
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        lines, across = params.lines, self.across(params)
+        suits = (
+            lines.length * across <= self._AS_FAST_AS_A_LAUNCH or lines.total >= across * device.compute_units
         )
+        is_long = lines.length > self.longest_whole(params, device)
+        return on_gpu(device, best_if(suits and is_long))
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lanes = device.lanes(self.lanes, 16)
+        yield self.stage(params, "stream", lanes, max(lanes // self.across(params), 1), self.each)
 
 
 @ks.register

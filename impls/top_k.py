@@ -88,8 +88,8 @@ class TopKGpuSelect(_Keyed):
     """Histogram selection by a work-group per line, or per part of a long line."""
 
     name = "top_k_gpu_select"
-    elements_per_lane = ks.Tunable(16, 8, 32, 64)
-    parts_per_unit = ks.Tunable(2, 1, 4)
+    elements_per_lane = ks.Tunable(16, 8, 32)
+    parts_per_unit = ks.Tunable(1, 2)
     _WHOLE_UP_TO = 32_768
 
     def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:

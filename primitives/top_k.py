@@ -23,7 +23,8 @@ class TopKParams(AxisParams):
 
     def check(self) -> None:
         super().check()
-        if not 0 <= self.k <= (length := self.lines.length):
+        length = self.lines.length
+        if not 0 <= self.k <= length:
             raise ValueError(f"k must be from 0 to {length}, the length of axis {self.axis}, got {self.k}")
 
     def outputs(self) -> dict[str, TensorDesc]:
