@@ -18,7 +18,7 @@ from .workloads import Workload, tensor
 
 _MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.85, 30.0
 _TURNS = 5
-_IDLE_SECONDS = 0.03
+_IDLE_SECONDS = 0.02
 """The last library's threads spin for a while."""
 _LEVEL = 1.05
 """Up to this ratio of times, two are level."""
@@ -144,6 +144,12 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
                 disagreements[peer.name] = share
             rivals[peer.name] = peer.run
 
+    interfaces = {
+        "on_numpy": lambda: (op(*inputs, **attributes), workload.op == "reorder" and finish()),
+        "on_device": lambda: (op(*arrays, **attributes), finish()),
+        "planned": lambda: (plan(*arrays), finish()),
+    }
+    times = timer.in_turns({**interfaces, **rivals})
     read, written = (
         sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs())
     )

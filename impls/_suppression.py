@@ -160,8 +160,8 @@ class GpuSuppressor(GpuTeams[P], Suppressor[P]):
 class WideSuppressor(GpuTeams[P], Suppressor[P]):
     """The whole device on each problem: a sort, then two launches per block of boxes."""
 
-    block = ks.Tunable(8192, 4096)
-    rows = ks.Tunable(128, 64)
+    block = ks.Tunable(4096, 8192)
+    rows = ks.Tunable(64, 128)
     _MOST_PROBLEMS = 16
     _SIDE = 128
     _PAIRS_FOR_ONE_TEAM = 400_000
@@ -207,7 +207,7 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
         if not sorts_itself:
             yield from sort_stages(_WIDE_HOOKS, inputs, problems, job.candidates, device)
 
-        rows = min(64 if sorts_itself else self.rows, lanes // 4)
+        rows = min(self.rows, lanes // 4)
         inputs |= Inputs({"TILE": lanes, "BLOCK": self.block, "ROWS": rows})
         for start in range(0, considered, block):
             size = min(block, considered - start)
