@@ -39,9 +39,7 @@ def run(
     timer = Timer(seconds, not device.info.is_cpu)
     rates = streaming_rates(device, timer)
     results = report.Results(device=str(device.info), gpu=timer.gpu, rates=rates)
-    print(
-        f"{results.device} reads {rates.read:.0f} and copies {rates.copy_:.0f} GB/s. NumPy/device/plan times in us:"
-    )
+    print(f"{results.device} reads {rates.read:.0f} and copies {rates.copy_:.0f} GB/s. NumPy/device/plan times in us:")
     for workload in suites.sweep(seed, each) if suite is Suite.sweep else getattr(suites, suite)():
         if re.search(only, workload.name):
             results.rows.append(measure(workload, timer, rates, compiled, tune))
@@ -52,9 +50,7 @@ def run(
 
 
 @app.command()
-def show(
-    files: list[Path], chart: Annotated[Path | None, typer.Option(help="Draw the ratios.")] = None
-) -> None:
+def show(files: list[Path], chart: Annotated[Path | None, typer.Option(help="Draw the ratios.")] = None) -> None:
     """Print saved results as Markdown."""
     runs = [report.Results.model_validate_json(file.read_bytes()) for file in files]
     for results in runs:

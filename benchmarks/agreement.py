@@ -24,11 +24,7 @@ def agreement(workload: Workload, ours: HostArray, theirs: HostArray) -> float:
     if ours.size != theirs.size:
         return 0.0
     tolerance = 2e-2 if workload.half else 1e-3
-    floor = (
-        tolerance * float(np.abs(ours.ravel()[:10000].astype(np.float32)).mean())
-        if ours.dtype.kind == "f"
-        else 0
-    )
+    floor = tolerance * float(np.abs(ours.ravel()[:10000].astype(np.float32)).mean()) if ours.dtype.kind == "f" else 0
     step = ours.size // 200_000 * 2 + 1
     a, b = (np.ravel(x)[::step].astype(np.float64) for x in (ours, theirs))
     return float(np.isclose(a, b, tolerance if floor else 0, floor).mean())

@@ -109,11 +109,12 @@ def streaming_rates(device: ks.Device, timer: Timer) -> Rates:
     total = tensor("sum", (2**13, 2**15 if timer.gpu else 2**14), axis=1)
     [array] = inputs = total.inputs()
     x = ks.to_device(array, device)
+    finish: Callable[[], Any] = device.queue.finish
     sums = [
-        lambda: (ks.ops.reduce(x, "sum", 1), device.queue.finish()),
+        lambda: (ks.ops.reduce(x, "sum", 1), finish()),
         *(p.run for p in peers(total, inputs, timer.gpu, False)),
     ]
-    copy = timer(lambda: (ks.ops.reorder(x), device.queue.finish()))
+    copy = timer(lambda: (ks.ops.reorder(x), finish()))
     return Rates(read=array.nbytes / min(map(timer, sums)) / 1000, copy_=2 * array.nbytes / copy / 1000)
 
 
@@ -150,9 +151,7 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
         "planned": lambda: (plan(*arrays), finish()),
     }
     times = timer.in_turns({**interfaces, **rivals})
-    read, written = (
-        sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs())
-    )
+    read, written = (sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs()))
     profiles = [[stage.seconds * 1e6 for stage in plan.profile(*arrays)] for _ in range(3)]
     row = Row(
         name=workload.name + ", f16" * workload.half + ", channels last" * workload.channels_last,
@@ -171,9 +170,7 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
     )
     if tuning_budget:
         unsuited = [
-            each.name
-            for each in ks.select(plan.params).candidates[1:]
-            if each.priority <= ks.Priority.REFERENCE
+            each.name for each in ks.select(plan.params).candidates[1:] if each.priority <= ks.Priority.REFERENCE
         ]
         tuning = ks.tune(plan.params, inputs, budget=tuning_budget, deny=unsuited, save=False)
         row.untuned, row.tuned, row.tuned_kernel = (

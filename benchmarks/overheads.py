@@ -16,9 +16,7 @@ from . import suites
 from .measure import Timer, params_of
 from .report import markdown
 
-_IMPORT = (
-    "import time; start = time.perf_counter(); import kernel_selector; print(time.perf_counter() - start)"
-)
+_IMPORT = "import time; start = time.perf_counter(); import kernel_selector; print(time.perf_counter() - start)"
 _FIRST_CALL = """
 import sys, time
 import kernel_selector as ks
@@ -34,9 +32,7 @@ print(time.perf_counter() - start)
 def _in_new_process(code: str, *arguments: str) -> float:
     with tempfile.TemporaryDirectory() as cache:
         empty = {"KERNEL_SELECTOR_CACHE_DIR": cache, "POCL_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache}
-        return float(
-            subprocess.check_output([sys.executable, "-c", code, *arguments], env={**os.environ, **empty})
-        )
+        return float(subprocess.check_output([sys.executable, "-c", code, *arguments], env={**os.environ, **empty}))
 
 
 def overheads() -> None:
@@ -66,9 +62,7 @@ def overheads() -> None:
         whole, bare = np.median(samples, 0) * 1e6
         selecting = timer(functools.partial(ks.select, params))
         first = _in_new_process(_FIRST_CALL, str(number))
-        rows.append(
-            (op, f"{whole - bare:.1f}", f"{selecting:.0f}", f"{first:.2f}", f"{plan.scratch_bytes / 1e6:.2f}")
-        )
+        rows.append((op, f"{whole - bare:.1f}", f"{selecting:.0f}", f"{first:.2f}", f"{plan.scratch_bytes / 1e6:.2f}"))
     print(
         markdown(
             ("Op", "Warm call above its launches, µs", "`ks.select`, µs", "First call, s", "Scratch, MB"),

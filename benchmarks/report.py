@@ -31,15 +31,9 @@ def progress(row: Row) -> str:
     peer = f"{row.peer[0]} {row.peer[1]:.0f} = {row.ratio:.2f}x {row.verdict}" if row.peer else "no peer"
     stages = row.stages if len(row.stages) < 8 else [*row.stages[:7], "..."]
     notes = [f"{name} agrees {share:.0%}" for name, share in row.disagreements.items()]
-    notes += (
-        [f"tuned {row.untuned:.0f} -> {row.tuned:.0f} {row.tuned_kernel}"]
-        if row.untuned and row.tuned
-        else []
-    )
+    notes += [f"tuned {row.untuned:.0f} -> {row.tuned:.0f} {row.tuned_kernel}"] if row.untuned and row.tuned else []
     times = f"{row.on_numpy:.0f}/{row.on_device:.0f}/{row.planned:.0f}"
-    return (
-        f"{row.name}: {times} {row.kernel.removeprefix(row.op + '_')} {stages} | {' | '.join([peer, *notes])}"
-    )
+    return f"{row.name}: {times} {row.kernel.removeprefix(row.op + '_')} {stages} | {' | '.join([peer, *notes])}"
 
 
 def table(results: Results) -> str:
@@ -74,8 +68,7 @@ def summary(results: Results) -> str:
     """Ratios by op, and the losses."""
     compared = [(row.op, row.ratio) for row in results.rows if row.ratio]
     groups = {
-        op: [ratio for _, ratio in group]
-        for op, group in itertools.groupby(sorted(compared), lambda pair: pair[0])
+        op: [ratio for _, ratio in group] for op, group in itertools.groupby(sorted(compared), lambda pair: pair[0])
     }
     groups["all"] = [ratio for _, ratio in compared]
     rows = [
@@ -90,9 +83,7 @@ def summary(results: Results) -> str:
         if row.peer
     ]
     near = [row.untuned <= _NEAR_TUNED * row.tuned for row in results.rows if row.untuned and row.tuned]
-    lines += (
-        [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []
-    )
+    lines += [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []
     return "\n".join(lines).strip()
 
 
@@ -100,13 +91,9 @@ def chart(runs: Sequence[Results], target: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6 + 3 * len(runs), 1.2 + 0.27 * len(runs[0].rows)), layout="constrained")
-    for panel, results in zip(
-        figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True
-    ):
+    for panel, results in zip(figure.subplots(1, len(runs), sharey=True, squeeze=False)[0], runs, strict=True):
         rows = [row for row in results.rows if row.ratio]
-        colours = [
-            {"met": "tab:green", "memory limit": "tab:blue"}.get(row.verdict, "tab:orange") for row in rows
-        ]
+        colours = [{"met": "tab:green", "memory limit": "tab:blue"}.get(row.verdict, "tab:orange") for row in rows]
         bars = panel.barh([row.name for row in rows], [row.ratio for row in rows], color=colours, log=True)
         panel.bar_label(bars, fmt="%.1f", padding=2)
         panel.axvline(1, color="black", linewidth=0.8)

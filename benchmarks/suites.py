@@ -102,9 +102,7 @@ class _Sweep:
         size, pick, half = self.size, self.pick, self.half
         yield w.nms(size(20, 60000), pick(0.3, 0.5, 0.7), pick(5, 30, 100), half=half())
         yield w.batched_nms(size(50, 60000), pick(2, 20, 80), pick(0.45, 0.6), half=half())
-        yield w.onnx_nms(
-            pick(1, 1, 4), pick(1, 20, 80), size(100, 25000), pick(20, 100, 1000), pick(0.01, 0.25, 0.8)
-        )
+        yield w.onnx_nms(pick(1, 1, 4), pick(1, 20, 80), size(100, 25000), pick(20, 100, 1000), pick(0.01, 0.25, 0.8))
         yield w.ssd(
             pick(1, 1, 4),
             size(500, 40000),

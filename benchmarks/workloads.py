@@ -178,9 +178,7 @@ def proposal(
         "nms_thresh": 0.7,
         "min_size": 16,
     }
-    return Workload(
-        f"proposal {images}x{height}x{width}x9, {before} to {after}", "proposal", make, attributes, **more
-    )
+    return Workload(f"proposal {images}x{height}x{width}x9, {before} to {after}", "proposal", make, attributes, **more)
 
 
 def _in_image(boxes: HostArray, extent: tuple[float, float]) -> HostArray:
@@ -246,9 +244,7 @@ def roi(op: str, shape: tuple[int, ...], count: int, attributes: dict[str, Any],
         ]
 
     details = "".join(
-        f", {key.split('_')[-1]} {attributes[key]}"
-        for key in ("output_size", "sampling_ratio")
-        if key in attributes
+        f", {key.split('_')[-1]} {attributes[key]}" for key in ("output_size", "sampling_ratio") if key in attributes
     )
     return Workload(f"{op} {_text(shape)}, {count} ROIs{details}", op, make, attributes, **more)
 
@@ -258,9 +254,7 @@ def tensor(op: str, shape: tuple[int, ...], half: bool = False, **attributes: An
     name = f"{op} {_text(shape)}" + "".join(f", {key} {value}" for key, value in attributes.items())
     if op not in ("softmax", "top_k", "reorder"):
         op, attributes = "reduce", {"op": op, **attributes}
-    return Workload(
-        name, op, lambda rng: [rng.standard_normal(shape, np.float32)], attributes, half, streams=True
-    )
+    return Workload(name, op, lambda rng: [rng.standard_normal(shape, np.float32)], attributes, half, streams=True)
 
 
 def _text(shape: tuple[int, ...]) -> str:

@@ -27,9 +27,7 @@ def post_process(plan: ks.Plan, image: int) -> list[int]:
 def run(executor: Any, images: Sequence[int]) -> list[list[int]]:
     """The kept boxes of each image."""
     plan = ks.compile(
-        NmsParams(
-            boxes=ks.TensorDesc(shape=(BOXES, 4)), scores=ks.TensorDesc(shape=(BOXES,)), iou_threshold=0.5
-        )
+        NmsParams(boxes=ks.TensorDesc(shape=(BOXES, 4)), scores=ks.TensorDesc(shape=(BOXES,)), iou_threshold=0.5)
     )
     return list(executor.map(post_process, [plan] * len(images), images))
 
@@ -37,9 +35,7 @@ def run(executor: Any, images: Sequence[int]) -> list[list[int]]:
 def local_cluster() -> Any:
     """Dask spawns its workers. Forked ones could not use OpenCL."""
     options = {"scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False}}
-    return LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options
-    )
+    return LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, **options)
 
 
 if __name__ == "__main__":

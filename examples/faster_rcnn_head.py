@@ -22,8 +22,7 @@ def network_outputs(seed: int = 0) -> dict[str, Any]:
         "box_deltas": ((ROIS, 4 * CLASSES), 1),
     }
     tensors = {
-        name: rng.normal(0, spread, shape).astype(np.float32)
-        for name, (shape, spread) in shapes_and_spreads.items()
+        name: rng.normal(0, spread, shape).astype(np.float32) for name, (shape, spread) in shapes_and_spreads.items()
     }
     return {**tensors, "image_info": np.array([[HEIGHT * STRIDE, WIDTH * STRIDE, 1]], np.float32)}
 

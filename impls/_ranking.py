@@ -28,15 +28,10 @@ class Inputs:
 
     def __or__(self, other: "Inputs") -> "Inputs":
         return Inputs(
-            *(
-                {**ours, **theirs}
-                for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
-            )
+            *({**ours, **theirs} for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
-    def stage(
-        self, template: str, teams: int, lanes: int, aliases: Mapping[str, str] | None = None
-    ) -> ks.Stage:
+    def stage(self, template: str, teams: int, lanes: int, aliases: Mapping[str, str] | None = None) -> ks.Stage:
         constants = {**self.constants, "LANES": lanes}
         return ks.Stage(
             template,

@@ -13,12 +13,23 @@ import kernel_selector as ks
 from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.kernel import P
 
-from ._common import best_if, clamp, on_cpu, on_gpu, scratch, workers
+from ._common import best_if, on_cpu, on_gpu, scratch, workers
 from ._ranking import LOCAL_BYTES_PER_LANE, Engine, Inputs, ranking_stage, sort_stages
 
 _FLOATS_PER_BOX = 8
 _FEWEST_LANES = 128
 _WIDE_HOOKS = "suppress/wide_sort_hooks.cl.j2"
+
+
+@dataclass(frozen=True)
+class Sieve:
+    """Says that only scores over `least` take part, which lets a CPU skip the others by the vector."""
+
+    name: str
+    desc: ks.TensorDesc
+    least: float
+    classes_innermost: int = 1
+    """The scores are `(problems, candidates)` or, with this many classes, `(images, candidates, classes)`."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Job:
     offset: int = 0
     eta: float = 1.0
     grouped: bool = False
+    sieve: Sieve | None = None
     own: Inputs = field(default_factory=Inputs)
     """What the hooks use besides."""
 
@@ -43,10 +55,7 @@ class Job:
     def inputs(self) -> Inputs:
         sizes = {name: getattr(self, name) for name in ("problems", "candidates", "considered", "limit")}
         constants = {"HOOKS": self.hooks, "OFFSET": self.offset, "GROUPED": self.grouped}
-        return (
-            Inputs(constants, {**sizes, "iou_bound": float(self.iou_threshold), "eta": float(self.eta)})
-            | self.own
-        )
+        return Inputs(constants, {**sizes, "iou_bound": float(self.iou_threshold), "eta": float(self.eta)}) | self.own
 
     @property
     def survivors(self) -> Inputs:
@@ -71,14 +80,10 @@ class TeamKernel(ks.Kernel[P]):
     def team_lanes(self, device: ks.DeviceInfo, candidates: int) -> int:
         return 1
 
-    def team_stage(
-        self, template: str, inputs: Inputs, tasks: int, candidates: int, device: ks.DeviceInfo
-    ) -> ks.Stage:
+    def team_stage(self, template: str, inputs: Inputs, tasks: int, candidates: int, device: ks.DeviceInfo) -> ks.Stage:
         """A stage in which a team takes each task, and may rank up to `candidates` keys for it."""
         teams = workers(device, tasks, 8 * tasks * candidates) if self.engine == "cpu" else tasks
-        return ranking_stage(
-            template, inputs, self.engine, teams, self.team_lanes(device, candidates), candidates
-        )
+        return ranking_stage(template, inputs, self.engine, teams, self.team_lanes(device, candidates), candidates)
 
 
 class RefTeams(TeamKernel[P]):
@@ -122,6 +127,10 @@ class Suppressor(TeamKernel[P]):
 class RefSuppressor(RefTeams[P], Suppressor[P]):
     """A work-item per problem, in the plainest way."""
 
+    def serial_steps(self, params: P) -> int:
+        job = self.job(params)
+        return job.candidates * job.considered
+
     def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         inputs |= job.boxes("kept_boxes", job.limit)
         yield self.team_stage("suppress/ref.cl.j2", inputs, job.problems, job.candidates, device)
@@ -132,6 +141,7 @@ class CpuSuppressor(CpuTeams[P], Suppressor[P]):
 
     boxes_per_cell = ks.Tunable(32, 16, 64)
     _MOST_BINS = 2**16
+    _FEWEST_SIEVED = 16_384
 
     def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         teams = workers(device, job.problems, 8 * job.problems * job.candidates)
@@ -139,12 +149,23 @@ class CpuSuppressor(CpuTeams[P], Suppressor[P]):
         blocks = job.limit // 16 + bins
         grid = {
             "grid_blocks": scratch("f32", teams, blocks, 16 * (7 if job.grouped else 5)),
-            "grid_links": scratch(
-                "i32", teams, blocks + 16
-            ),  # the margins keep workers off each other's cache lines
+            "grid_links": scratch("i32", teams, blocks + 16),  # the margins keep workers off each other's cache lines
             "grid_bins": scratch("i32", teams, 2, bins + 16),
         }
         inputs |= Inputs({"BOXES_PER_CELL": self.boxes_per_cell}, {"most_bins": bins}, grid)
+
+        sieve, sieved = job.sieve, ""
+        if sieve and sieve.desc.dense:
+            classes = sieve.classes_innermost
+            inputs |= Inputs(scalars={"least_score": float(sieve.least)})
+            if classes == 1:
+                sieved = sieve.name
+            elif classes >= 8 and sieve.desc.size >= self._FEWEST_SIEVED:
+                sieved, shape = "by table", (job.problems // classes, ceil_div(job.candidates, 32), classes)
+                inputs |= Inputs({"WIDTH": 16 if classes >= 16 else 8}, {}, {"passing": scratch("u32", *shape)})
+                sievers = workers(device, shape[0] * shape[1], sieve.desc.size // 2)
+                yield inputs.stage("suppress/sieve.cl.j2", sievers, 1, {"sieved": sieve.name})
+        inputs |= Inputs({"SIEVED": sieved})
         yield ranking_stage("suppress/cpu.cl.j2", inputs, self.engine, teams, 1, job.candidates)
 
 
@@ -200,9 +221,7 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
             "SIDE": self._SIDE,
         }
         inputs |= (
-            Inputs(constants, {}, buffers)
-            | job.boxes("sorted_boxes", considered)
-            | job.boxes("kept_boxes", job.limit)
+            Inputs(constants, {}, buffers) | job.boxes("sorted_boxes", considered) | job.boxes("kept_boxes", job.limit)
         )
         if not sorts_itself:
             yield from sort_stages(_WIDE_HOOKS, inputs, problems, job.candidates, device)

@@ -16,6 +16,7 @@ from ._suppression import (
     Job,
     RefSuppressor,
     RefTeams,
+    Sieve,
     Suppressor,
     TeamKernel,
 )
@@ -52,11 +53,11 @@ class _Head(Suppressor[DetectionOutputParams]):
         buffers = {"priors_in_use": scratch("i32", images)} if _is_prepared(params) else {}
         if params.decrease_label_id:
             buffers |= {"best_classes": scratch("u64", images, priors), "cutoffs": scratch("u64", images)}
-        own = Inputs(
-            {"PREPARED": _is_prepared(params), "BEST_CLASS_ONLY": params.decrease_label_id}, scalars, buffers
-        )
+        own = Inputs({"PREPARED": _is_prepared(params), "BEST_CLASS_ONLY": params.decrease_label_id}, scalars, buffers)
         sizes = (images * params.num_classes, priors, considered, min(considered, params.rows_per_image))
-        return Job("detection_output/hooks.cl.j2", *sizes, params.nms_threshold, eta=params.eta, own=own)
+        scores = ("class_preds", params.class_preds, params.confidence_threshold, params.num_classes)
+        sieve = None if params.decrease_label_id else Sieve(*scores)
+        return Job("detection_output/hooks.cl.j2", *sizes, params.nms_threshold, eta=params.eta, sieve=sieve, own=own)
 
     def stages(self, params: DetectionOutputParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         job, images = self.job(params), params.num_images

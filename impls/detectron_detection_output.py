@@ -7,15 +7,13 @@ from kernel_selector.primitives import DetectronDetectionOutputParams
 
 from ._common import scratch
 from ._ranking import Inputs
-from ._suppression import CpuSuppressor, GpuSuppressor, Job, RefSuppressor, Suppressor
+from ._suppression import CpuSuppressor, GpuSuppressor, Job, RefSuppressor, Sieve, Suppressor
 
 
 class _Head(Suppressor[DetectronDetectionOutputParams]):
     def job(self, params: DetectronDetectionOutputParams) -> Job:
         count = params.rois.shape[0]
-        scalars = {
-            name: getattr(params, name) for name in ("num_classes", "score_threshold", "max_delta_log_wh")
-        }
+        scalars = {name: getattr(params, name) for name in ("num_classes", "score_threshold", "max_delta_log_wh")}
         scalars |= {f"weight{i}": weight for i, weight in enumerate(params.deltas_weights)}
         sizes = (
             params.num_classes,
@@ -23,11 +21,13 @@ class _Head(Suppressor[DetectronDetectionOutputParams]):
             count,
             min(count, params.post_nms_count, params.max_detections_per_image),
         )
+        sieve = Sieve("class_scores", params.class_scores, params.score_threshold, params.num_classes)
         return Job(
             "detectron_detection_output/hooks.cl.j2",
             *sizes,
             params.nms_threshold,
             1,
+            sieve=sieve,
             own=Inputs(scalars=scalars),
         )
 

@@ -6,7 +6,7 @@ import kernel_selector as ks
 from kernel_selector.primitives import NonMaxSuppressionParams
 
 from ._ranking import Inputs
-from ._suppression import CpuSuppressor, GpuSuppressor, Job, RefSuppressor, Suppressor, WideSuppressor
+from ._suppression import CpuSuppressor, GpuSuppressor, Job, RefSuppressor, Sieve, Suppressor, WideSuppressor
 
 _MOST_COLLECTORS = 256
 
@@ -20,8 +20,13 @@ class _PerClass(Suppressor[NonMaxSuppressionParams]):
             "center_point_box": params.center_point_box,
         }
         sizes = (images * classes, count, count, params.most_per_class)
+        sieve = None if params.score_threshold is None else Sieve("scores", params.scores, params.score_threshold)
         return Job(
-            "non_max_suppression/hooks.cl.j2", *sizes, params.iou_threshold, own=Inputs(scalars=scalars)
+            "non_max_suppression/hooks.cl.j2",
+            *sizes,
+            params.iou_threshold,
+            sieve=sieve,
+            own=Inputs(scalars=scalars),
         )
 
     def stages(self, params: NonMaxSuppressionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:

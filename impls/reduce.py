@@ -37,14 +37,8 @@ def _operator(params: ReduceParams, device: ks.DeviceInfo) -> dict[str, Any]:
     elif op == "mean" and given.itemsize == 8:  # the exact sum might not fit
         accumulator = np.dtype(np.float64 if device.has_fp64 else np.float32)
     else:
-        accumulator = (
-            np.dtype(np.uint64) if adds else np.promote_types(given, "u4" if given.kind == "u" else "i4")
-        )
-    low, high = (
-        (-np.inf, np.inf)
-        if accumulator.kind == "f"
-        else (np.iinfo(accumulator).min, np.iinfo(accumulator).max)
-    )
+        accumulator = np.dtype(np.uint64) if adds else np.promote_types(given, "u4" if given.kind == "u" else "i4")
+    low, high = (-np.inf, np.inf) if accumulator.kind == "f" else (np.iinfo(accumulator).min, np.iinfo(accumulator).max)
     identity = int(op == "prod") if adds else low if op in ("max", "argmax") else high
     return {
         "OP": op,
@@ -59,6 +53,9 @@ class ReduceRef(Reference[ReduceParams]):
     """A work-item per result."""
 
     name = "reduce_ref"
+
+    def serial_steps(self, params: ReduceParams) -> int:
+        return params.count
 
     def stages(self, params: ReduceParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         constants = {
@@ -90,9 +87,7 @@ class _Pass(NamedTuple):
 def _runs(params: ReduceParams) -> list[tuple[int, bool]]:
     """The size of each run of axes in memory, and whether it is reduced."""
     shape, axes = params.input.shape, params.axes
-    groups = itertools.groupby(
-        (axis for axis in params.input.axis_order if shape[axis] > 1), axes.__contains__
-    )
+    groups = itertools.groupby((axis for axis in params.input.axis_order if shape[axis] > 1), axes.__contains__)
     runs = [(math.prod(shape[axis] for axis in group), reduced) for reduced, group in groups]
     return runs if any(reduced for _, reduced in runs) else [(1, True), *runs]
 
@@ -144,9 +139,7 @@ class _InPasses(ks.Kernel[ReduceParams]):
             runs[at] = (segments, True)
             last = all(size == 1 for size, reduced in runs if reduced)
 
-            types = {"": accumulator} | (
-                {"_places": f"i{8 * accumulator.itemsize}"} if params.finds_place else {}
-            )
+            types = {"": accumulator} | ({"_places": f"i{8 * accumulator.itemsize}"} if params.finds_place else {})
             writes = {} if last else {suffix: f"states{number}{suffix}" for suffix in types}
             yield ks.Stage(
                 step.template,
@@ -166,9 +159,7 @@ class _InPasses(ks.Kernel[ReduceParams]):
                     "segments": segments,
                     "count": params.count,
                 },
-                scratch={
-                    name: scratch(types[suffix], lines.total * segments) for suffix, name in writes.items()
-                },
+                scratch={name: scratch(types[suffix], lines.total * segments) for suffix, name in writes.items()},
                 aliases={f"input{s}": name for s, name in reads.items()}
                 | {f"output{s}": name for s, name in writes.items()},
             )
@@ -244,9 +235,7 @@ class ReduceCpuColumns(_Cpu):
     tile = ks.Tunable(512, 128, 32)
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
-        return on_cpu(
-            device, ks.Priority.TUNED if self.first_lines(params).inner > 1 else ks.Priority.GENERAL
-        )
+        return on_cpu(device, ks.Priority.TUNED if self.first_lines(params).inner > 1 else ks.Priority.GENERAL)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         width, span = min(floor_pow2(lines.inner), 16), _even_span(lines.length, 4 * _LONGEST_CHAIN)
@@ -262,9 +251,7 @@ class _Gpu(_InPasses):
     _SHORTEST_ROW = 24
 
     def successor(self, lines: Lines) -> _InPasses:
-        return (
-            ReduceGpuRows() if lines.inner == 1 and lines.length >= self._SHORTEST_ROW else ReduceGpuColumns()
-        )
+        return ReduceGpuRows() if lines.inner == 1 and lines.length >= self._SHORTEST_ROW else ReduceGpuColumns()
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device, best_if(isinstance(self, type(self.successor(self.first_lines(params))))))
@@ -272,9 +259,7 @@ class _Gpu(_InPasses):
     def span(self, lines: Lines, items: int, elements_per_step: int, device: ks.DeviceInfo) -> int:
         """Cut lines that `items` work-items would leave the device idle on, or that are too long to add up."""
         steps = ceil_div(lines.length, elements_per_step)
-        wanted = (
-            1 if math.prod(lines) <= _SMALL_JOB or steps <= 8 else min(full_load(device) // items, steps // 2)
-        )
+        wanted = 1 if math.prod(lines) <= _SMALL_JOB or steps <= 8 else min(full_load(device) // items, steps // 2)
         return ceil_div(steps, max(wanted, ceil_div(steps, _LONGEST_CHAIN), 1)) * elements_per_step
 
 
@@ -292,9 +277,7 @@ class ReduceGpuRows(_Gpu):
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         lanes, width = device.lanes(self.lanes, 16), min(16 // itemsize, 8)
         loads = ceil_div(lines.length, width)
-        wanted = max(
-            loads // self.loads_per_lane, min(loads, full_load(device) // lines.outer), min(loads // 2, 4)
-        )
+        wanted = max(loads // self.loads_per_lane, min(loads, full_load(device) // lines.outer), min(loads // 2, 4))
         slices = min(floor_pow2(wanted), lanes)
         span = self.span(lines, lines.outer * slices, 4 * slices * width, device)
         items = lines.outer * ceil_div(lines.length, span) * slices

@@ -62,9 +62,7 @@ class _Tiling(NamedTuple):
         source, target = params.input, params.output
         extents = list(source.shape)
         extents[1] += filling
-        if source.rank == 4 and all(
-            desc.pitches[2] == extents[3] * desc.pitches[3] for desc in (source, target)
-        ):
+        if source.rank == 4 and all(desc.pitches[2] == extents[3] * desc.pitches[3] for desc in (source, target)):
             extents[2:] = 1, extents[2] * extents[3]
         a, order = _memory_order(source, extents)[-1], _memory_order(target, extents)
         return cls(extents, order, a, order[-2] if order[-1] == a else order[-1], filling > 0)

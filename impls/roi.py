@@ -24,9 +24,7 @@ def _inputs(params: RoiParams, width: int, depth: int) -> Inputs:
     """What `roi/common.cl.j2` and the primitive's method need."""
     _, down, across = params.pooled_shape
     shape = {"WIDTH": width, "DEPTH": depth, "BINS_Y": down, "BINS_X": across}
-    common = Inputs(
-        {**shape, "METHOD": f"roi/{params.primitive}.cl.j2"}, {"spatial_scale": params.spatial_scale}
-    )
+    common = Inputs({**shape, "METHOD": f"roi/{params.primitive}.cl.j2"}, {"spatial_scale": params.spatial_scale})
     if isinstance(params, RoiAlignParams):
         return common | Inputs({"RATIO": max(params.sampling_ratio, 0)}, {"aligned": params.aligned})
     if isinstance(params, PsRoiPoolingParams):
@@ -68,15 +66,11 @@ class _Direct(_AnyLayout[P]):
         items = ceil_div(params.pooled_shape[0], self.depth) * bins
         if device.is_cpu:
             lanes, per_team = 1, bins * 4
-            shares = min(
-                ceil_div(workers(device, count, 64 * count * items), ceil_div(items, per_team)), count
-            )
+            shares = min(ceil_div(workers(device, count, 64 * count * items), ceil_div(items, per_team)), count)
         else:
             lanes = per_team = device.lanes(128)
             shares = count
-        inputs = _inputs(params, 1, self.depth) | Inputs(
-            scalars={"roi_shares": shares, "items_per_team": per_team}
-        )
+        inputs = _inputs(params, 1, self.depth) | Inputs(scalars={"roi_shares": shares, "items_per_team": per_team})
         yield inputs.stage("roi/direct.cl.j2", shares * ceil_div(items, per_team), lanes)
 
 
@@ -86,7 +80,9 @@ class _ChannelVectors(_AnyLayout[P]):
     width: ClassVar[int]
     reorderer: ClassVar[type[Tiled]]
     cells_per_bin: ClassVar[int]
-    """Reordering pays unless the map has more cells than this for each bin to pool."""
+    """Reordering pays unless the map has more cells than this for each bin to pool..."""
+    fewest_results: ClassVar[int]
+    """...or the whole job takes less than the extra launch."""
 
     @abstractmethod
     def reads_in_place(self, x: ks.TensorDesc) -> bool: ...
@@ -100,7 +96,8 @@ class _ChannelVectors(_AnyLayout[P]):
 
     def suits(self, params: P) -> ks.Priority:
         images, channels, height, width = params.x.shape
-        pays = images * height * width <= self.cells_per_bin * params.rois.shape[0] * _bins(params)
+        bins = params.rois.shape[0] * _bins(params)
+        pays = images * height * width <= self.cells_per_bin * bins and bins * channels >= self.fewest_results
         return best_if(channels >= 8 and (pays or self.reads_in_place(params.x)))
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
@@ -124,7 +121,7 @@ class _ChannelVectors(_AnyLayout[P]):
 class _Cpu(_ChannelVectors[P]):
     """Vectors of 16 channels, transposed in registers on their way out."""
 
-    width, reorderer, cells_per_bin = 16, ReorderCpu, 16
+    width, reorderer, cells_per_bin, fewest_results = 16, ReorderCpu, 16, 0
     depth = ks.Tunable(4, 2, 8)
     _CACHED_CELLS = 16_384
     """Of a larger map, a worker takes fewer blocks of channels at a time, so that they stay in the cache."""
@@ -133,11 +130,7 @@ class _Cpu(_ChannelVectors[P]):
         return on_cpu(device, self.suits(params))
 
     def reads_in_place(self, x: ks.TensorDesc) -> bool:
-        return (
-            x.leading_padding[1] % self.width == 0
-            if x.blocked
-            else x.pitches[1] == 1 and x.shape[1] >= self.width
-        )
+        return x.leading_padding[1] % self.width == 0 if x.blocked else x.pitches[1] == 1 and x.shape[1] >= self.width
 
     def reordering(self, x: ks.TensorDesc) -> ReorderParams:
         return ReorderParams(input=x, layout="b_fs_yx_fsv16")
@@ -155,7 +148,7 @@ class _Cpu(_ChannelVectors[P]):
 class _Gpu(_ChannelVectors[P]):
     """Vectors of 4 channels, transposed in local memory on their way out."""
 
-    width, reorderer, cells_per_bin = 4, ReorderGpu, 8
+    width, reorderer, cells_per_bin, fewest_results = 4, ReorderGpu, 8, 1_000_000
     depth = ks.Tunable(2, 1, 4)
     across = ks.Tunable(4, 8)
 
@@ -170,9 +163,7 @@ class _Gpu(_ChannelVectors[P]):
         return x.pitches[1] == 1 and not any(step % self.width for step in steps)
 
     def reordering(self, x: ks.TensorDesc) -> ReorderParams:
-        return ReorderParams(
-            input=x, layout="byxf", padding=((0, 0), (0, -x.shape[1] % self.width), (0, 0), (0, 0))
-        )
+        return ReorderParams(input=x, layout="byxf", padding=((0, 0), (0, -x.shape[1] % self.width), (0, 0), (0, 0)))
 
     def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
         vectors, bins = ceil_div(params.x.shape[1], self.width), _bins(params)

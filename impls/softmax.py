@@ -24,26 +24,24 @@ class SoftmaxRef(Reference[SoftmaxParams]):
 
 @ks.register
 class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
-    """Vectors along contiguous rows."""
+    """Vectors along each line: for contiguous rows, or a few long lines."""
 
     name = "softmax_cpu_rows"
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
-        lines = params.lines
-        if lines.inner != 1 or lines.length < 16:
-            yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
+        if params.lines.length < 16:
+            yield f"it needs lines of 16 or more, got {params.lines.length}"
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
-        return on_cpu(device, ks.Priority.SPECIALIZED)
+        return on_cpu(device, best_if(params.lines.inner == 1))
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines = params.lines
-        yield ks.Stage(
-            "softmax/cpu_rows.cl.j2",
-            workers(device, lines.outer, 2 * params.input.size),
-            1,
-            scalars=lines._asdict(),
+        items, constants = (
+            workers(device, lines.total, 2 * params.input.size),
+            {"CONTIGUOUS": lines.inner == 1},
         )
+        yield ks.Stage("softmax/cpu_rows.cl.j2", items, 1, constants=constants, scalars=lines._asdict())
 
 
 @ks.register
@@ -106,9 +104,7 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
         partial = scratch(arithmetic_type(params.input.dtype), lines.total * segments)
         return ks.Stage(
             "softmax/gpu.cl.j2",
-            ceil_div(lines.total, lanes // slices)
-            * (segments if phase in ("totals", "finish") else 1)
-            * lanes,
+            ceil_div(lines.total, lanes // slices) * (segments if phase in ("totals", "finish") else 1) * lanes,
             lanes,
             constants={
                 "PHASE": phase,
@@ -160,9 +156,7 @@ class SoftmaxGpuStream(_Gpu):
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
         lines, across = params.lines, self.across(params)
-        suits = (
-            lines.length * across <= self._AS_FAST_AS_A_LAUNCH or lines.total >= across * device.compute_units
-        )
+        suits = lines.length * across <= self._AS_FAST_AS_A_LAUNCH or lines.total >= across * device.compute_units
         is_long = lines.length > self.longest_whole(params, device)
         return on_gpu(device, best_if(suits and is_long))
 

@@ -1,4 +1,4 @@
-"""Kernels for `top_k`. The tuned ones pack a value and its index into one 64-bit key."""
+"""Kernels for `top_k`. Those for any k pack a value and its index into one 64-bit key."""
 
 import math
 from collections.abc import Iterator
@@ -13,14 +13,12 @@ from ._ranking import LOCAL_BYTES_PER_LANE, Inputs, ranking_stage, sort_stages
 
 def _inputs(params: TopKParams) -> Inputs:
     lines = params.lines
-    return Inputs(
-        {"LARGEST": params.largest, "CONTIGUOUS": lines.inner == 1}, {**lines._asdict(), "k": params.k}
-    )
+    return Inputs({"LARGEST": params.largest, "CONTIGUOUS": lines.inner == 1}, {**lines._asdict(), "k": params.k})
 
 
 @ks.register
 class TopKRef(Reference[TopKParams]):
-    """A heap per line. It also serves the 64-bit types."""
+    """A heap per line. It also serves large k for the 64-bit types."""
 
     name = "top_k_ref"
 
@@ -35,8 +33,8 @@ class _Keyed(ks.Kernel[TopKParams]):
 
 
 @ks.register
-class TopKInsertion(_Keyed):
-    """A work-item per line with the best in registers: for small k, and many short or strided lines."""
+class TopKInsertion(ks.Kernel[TopKParams]):
+    """A lane per line with the best in registers: for small k, and many short or strided lines."""
 
     name = "top_k_insertion"
     most_k = 16
@@ -48,15 +46,24 @@ class TopKInsertion(_Keyed):
     def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
         lines = params.lines
         if device.is_cpu:
-            return best_if(lines.length * params.k <= 512 or (lines.inner >= 16 and lines.length <= 256))
-        return best_if(
-            lines.length <= 48
-            or lines.length * max(params.k, 4) <= lines.total // (1 if lines.inner > 1 else 8)
-        )
+            side_by_side = lines.inner >= 16 and lines.length <= 4096
+            return best_if(side_by_side or (lines.outer >= 16 and lines.length * (params.k + 4) <= 1500))
+        steps = lines.length * max(params.k, 4)
+        return best_if(steps <= 160 or steps <= lines.total // (1 if lines.inner > 1 else 8))
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        lanes, inputs = device.lanes(64), _inputs(params) | Inputs({"SLOTS": ceil_pow2(params.k)})
-        yield inputs.stage("top_k/insertion.cl.j2", ceil_div(params.lines.total, lanes), lanes)
+        lines, k = params.lines, params.k
+        width = 16 if device.is_cpu and max(lines.outer, lines.inner) >= 16 else 1
+        constants = {
+            "SLOTS": k if k <= 6 else ceil_div(k, 2) * 2,
+            "WIDTH": width,
+            "GATHERED": lines.inner < width,
+        }
+        lanes = device.lanes(64) if width == 1 else 1
+        teams = (
+            ceil_div(lines.total, lanes) if width == 1 else workers(device, lines.total // 16, k * params.input.size)
+        )
+        yield (_inputs(params) | Inputs(constants)).stage("top_k/insertion.cl.j2", teams, lanes)
 
 
 @ks.register
@@ -97,11 +104,7 @@ class TopKGpuSelect(_Keyed):
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines, k = params.lines, params.k
-        most = (
-            self.parts_per_unit * device.compute_units // lines.total
-            if lines.length > self._WHOLE_UP_TO
-            else 1
-        )
+        most = self.parts_per_unit * device.compute_units // lines.total if lines.length > self._WHOLE_UP_TO else 1
         parts = clamp(math.isqrt(lines.length // k), 1, most)
         inputs = _inputs(params) | Inputs(scalars={"parts": parts})
 
@@ -128,6 +131,4 @@ class TopKGpuSort(_Keyed):
         return on_gpu(device, best_if(params.k > 3000))
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        return sort_stages(
-            "top_k/sort_hooks.cl.j2", _inputs(params), params.lines.total, params.lines.length, device
-        )
+        return sort_stages("top_k/sort_hooks.cl.j2", _inputs(params), params.lines.total, params.lines.length, device)

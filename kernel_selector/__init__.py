@@ -2,7 +2,7 @@
 
 from .activation import Activation
 from .device_info import DeviceInfo
-from .dispatch import release_memory
+from .dispatch import call, release_memory
 from .errors import (
     CompileError,
     DeviceError,
@@ -63,6 +63,7 @@ __all__ = [
     "TuningResult",
     "UnknownKernelError",
     "Values",
+    "call",
     "ceil_div",
     "ceil_pow2",
     "compile",

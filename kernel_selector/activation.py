@@ -33,9 +33,7 @@ class Activation(BaseModel):
         if isinstance(value, dict):
             needed = {"leaky_relu": "m", "linear": "m", "clamp": "mn"}.get(str(value.get("name")), "")
             if not value.keys() >= set(needed):
-                raise ValueError(
-                    f"{value['name']} needs values: write ({value['name']!r}, {', '.join(needed)})"
-                )
+                raise ValueError(f"{value['name']} needs values: write ({value['name']!r}, {', '.join(needed)})")
         return value
 
     @model_validator(mode="after")

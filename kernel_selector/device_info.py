@@ -36,6 +36,4 @@ class DeviceInfo(BaseModel):
         return 1 << (max(most, 1).bit_length() - 1)
 
     def __str__(self) -> str:
-        return (
-            f"{self.name} ({self.kind}, {self.platform})" if self.platform else f"{self.name} ({self.kind})"
-        )
+        return f"{self.name} ({self.kind}, {self.platform})" if self.platform else f"{self.name} ({self.kind})"

@@ -87,9 +87,7 @@ def _bind(
     params_type: type[Params], _snapshot: Hashable, names: tuple[str, ...], *values: Any
 ) -> Callable[[list[Any]], Any]:
     count = len(params_type.input_names)
-    arguments = [
-        Argument.read(params_type, *pair) for pair in zip(params_type.input_names, values, strict=False)
-    ]
+    arguments = [Argument.read(params_type, *pair) for pair in zip(params_type.input_names, values, strict=False)]
     attributes = {name: _thaw(value) for name, value in zip(names[count:], values[count:], strict=True)}
     kernel, wanted = attributes.pop("kernel", None), attributes.pop("device", None)
     params = params_type.create(**{each.name: each.desc for each in arguments}, **attributes)

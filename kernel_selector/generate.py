@@ -61,13 +61,12 @@ class Draw:
 
     def dtype(self, *allowed: DType) -> DType:
         """One of the types that the primitive allows, and if possible one that the kernel claims."""
-        return self.choice(*([name for name in allowed if name in (self.dtypes or allowed)] or allowed))
+        claimed: Sequence[DType] = [name for name in allowed if name in (self.dtypes or allowed)] or allowed
+        return claimed[self.rng.integers(len(claimed))]
 
     def tensor(self, shape: Sequence[int], dtype: DType = "f32") -> TensorDesc:
         """A tensor of this shape, sometimes with another layout, padding or an offset."""
-        layouts = [name for name in self.layouts if len(shape) == 4 or name in ("bfyx", "strided")] or [
-            "bfyx"
-        ]
+        layouts = [name for name in self.layouts if len(shape) == 4 or name in ("bfyx", "strided")] or ["bfyx"]
         layout = "bfyx" if "bfyx" in layouts and self.flag(0.4) else self.choice(*layouts)
         fields: dict[str, Any] = {"layout": layout, "offset": self.integer(1, 9) if self.flag(0.2) else 0}
         if layout == "strided":
@@ -117,7 +116,5 @@ class Values:
         """In the special flavour, overwrite a few elements with the given values."""
         if self.flavour == "special" and data.size:
             count = self.rng.integers(1, 3 + int(data.size**0.4))
-            data.flat[self.rng.integers(data.size, size=count)] = self.rng.choice(
-                np.array(specials, data.dtype), count
-            )
+            data.flat[self.rng.integers(data.size, size=count)] = self.rng.choice(np.array(specials, data.dtype), count)
         return data

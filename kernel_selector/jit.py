@@ -31,9 +31,7 @@ def literal(value: Constant) -> str:
     if isinstance(value, tuple):
         return "{" + ", ".join(map(literal, value)) + "}"
     if isinstance(value, str):
-        safe = (
-            chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in value.encode()
-        )
+        safe = (chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in value.encode())
         return f'"{"".join(safe)}"'
     number = typed(value)
     text = _float_literal(number) if isinstance(number, np.floating) else _integer_literal(number)

@@ -91,6 +91,13 @@ class Kernel(ABC, Generic[P]):
     def priority(self, params: P, device: DeviceInfo) -> Priority:
         return Priority.TUNED
 
+    def serial_steps(self, params: P) -> int:
+        """For a design that can be extremely slow: roughly the most steps that one work-item takes.
+
+        A launch cannot be stopped, so `ks.tune` skips one that would outlast its budget.
+        """
+        return 0
+
     @property
     def options(self) -> dict[str, OptionValue]:
         return {option: getattr(self, option) for option in self.tunables}

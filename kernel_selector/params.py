@@ -42,9 +42,7 @@ class Params(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        cls.input_names = tuple(
-            name for name, field in cls.model_fields.items() if field.annotation is TensorDesc
-        )
+        cls.input_names = tuple(name for name, field in cls.model_fields.items() if field.annotation is TensorDesc)
 
     @model_validator(mode="after")
     def _validate(self) -> Self:
@@ -58,17 +56,13 @@ class Params(BaseModel):
     def expect_shape(self, name: str, *pattern: int | str) -> None:
         """For `check`: an input must have this shape, in which a string stands for any size."""
         shape = getattr(self, name).shape
-        if len(shape) != len(pattern) or any(
-            n != p for n, p in zip(shape, pattern, strict=True) if isinstance(p, int)
-        ):
+        if len(shape) != len(pattern) or any(n != p for n, p in zip(shape, pattern, strict=True) if isinstance(p, int)):
             raise ValueError(f"{name} must have the shape ({', '.join(map(str, pattern))}), got {shape}")
 
     def expect_type(self, name: str, allowed: Sequence[DType]) -> None:
         """For `check`: an input must have one of these types."""
         if (desc := getattr(self, name)).dtype not in allowed:
-            raise ValueError(
-                f"{name} must be of type {', '.join(allowed)}, got {desc.dtype} ({desc.numpy_dtype})"
-            )
+            raise ValueError(f"{name} must be of type {', '.join(allowed)}, got {desc.dtype} ({desc.numpy_dtype})")
 
     @abstractmethod
     def outputs(self) -> Mapping[str, TensorDesc]:

@@ -87,9 +87,7 @@ class Plan:
     def _signatures(self, arrays: list[Any]) -> tuple[Signature, ...]:
         names = self.params.input_names
         if len(arrays) != len(names):
-            raise InputError(
-                f"{self.params.primitive} takes the inputs {list(names)}, got {len(arrays)} arrays"
-            )
+            raise InputError(f"{self.params.primitive} takes the inputs {list(names)}, got {len(arrays)} arrays")
         return tuple(signatures(arrays, names))
 
     def _binding(self, arrays: list[Any]) -> Callable[[list[Any]], Any]:

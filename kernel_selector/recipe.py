@@ -19,7 +19,7 @@ from .render import Source, TensorKind, locate, render
 from .stage import Stage
 from .tensor import TensorDesc
 
-_INT = np.dtype(np.int32)
+_INT: np.dtype[Any] = np.dtype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,7 @@ class Recipe:
                     f"but the largest allocation on {device.name} is {device.max_allocation:,}"
                 )
         if (total := sum(sizes.values())) > device.global_memory:
-            raise InputError(
-                f"{self.name} needs {total:,} bytes, but {device.name} has {device.global_memory:,}"
-            )
+            raise InputError(f"{self.name} needs {total:,} bytes, but {device.name} has {device.global_memory:,}")
         for launch in self.launches:
             if math.prod(launch.local_size) > device.max_work_group_size:
                 raise CompileError(
@@ -110,16 +108,12 @@ class Recipe:
     def _declare(self, scratch: Mapping[str, TensorDesc]) -> None:
         for name, desc in scratch.items():
             if name in self.inputs or name in self.outputs or self.scratch.setdefault(name, desc) != desc:
-                raise CompileError(
-                    f"{self.name}: the scratch name {name!r} already stands for another tensor"
-                )
+                raise CompileError(f"{self.name}: the scratch name {name!r} already stands for another tensor")
 
     def _launch(self, stage: Stage, module: str) -> Launch:
         tensors = self.tensors
         if unknown := set(stage.aliases.values()) - tensors.keys():
-            raise CompileError(
-                f"{self.name}: aliases name {sorted(unknown)}, but the tensors are {list(tensors)}"
-            )
+            raise CompileError(f"{self.name}: aliases name {sorted(unknown)}, but the tensors are {list(tensors)}")
         visible = {name: name for name in tensors if name not in stage.aliases.values()} | dict(stage.aliases)
 
         kinds, values = [], {}
@@ -130,9 +124,7 @@ class Recipe:
             kinds.append(TensorKind(name, *facts, actual in self.inputs, activation))
             values.update(_geometry(name, desc))
         types = dict.fromkeys(values, _INT)
-        given = (
-            {"activation_m": self.activation.m, "activation_n": self.activation.n} if self.activation else {}
-        )
+        given = {"activation_m": self.activation.m, "activation_n": self.activation.n} if self.activation else {}
         for name, value in {**given, **stage.scalars}.items():
             number = typed(value)
             values[name], types[name] = number.item(), number.dtype
@@ -141,28 +133,20 @@ class Recipe:
         constants = tuple((name, value, literal(value)) for name, value in stage.constants.items())
         global_size, local_size = stage.work_sizes
         entry = _entry_name(self.name, template.name)
-        source = render(
-            template, entry, constants, tuple(kinds), tuple(types.items()), local_size, self.device
-        )
+        source = render(template, entry, constants, tuple(kinds), tuple(types.items()), local_size, self.device)
 
         for kind in kinds:
             if kind.activation and kind.name in source.buffers:
                 self._stores_activated.append(kind.name not in source.names_in_template)
         buffers = tuple(visible[name] for name in source.buffers)
-        return Launch(
-            source, buffers, tuple(values[name] for name in source.scalars), global_size, local_size
-        )
+        return Launch(source, buffers, tuple(values[name] for name in source.scalars), global_size, local_size)
 
 
 @functools.lru_cache(maxsize=1024)
 def _entry_name(kernel: str, template: str) -> str:
     """Names a stage in profiles and dumps: the kernel's name, then the template's."""
     stem = template.replace("\\", "/").rpartition("/")[2].partition(".")[0]
-    return (
-        kernel
-        if kernel.endswith(stem) or not (stem.isascii() and stem.isidentifier())
-        else f"{kernel}__{stem}"
-    )
+    return kernel if kernel.endswith(stem) or not (stem.isascii() and stem.isidentifier()) else f"{kernel}__{stem}"
 
 
 @functools.lru_cache(maxsize=1024)

@@ -35,16 +35,15 @@ class Registry:
                     "choose another, or use @ks.register(replace=True)"
                 )
             # Readers hold no lock, so they get a new dictionary rather than a changed one.
-            self._kernels = dict(sorted({**self._kernels, kernel.name: kernel}.items()))
+            kernels: dict[str, type[AnyKernel]] = {**self._kernels, kernel.name: kernel}
+            self._kernels = dict(sorted(kernels.items()))
         settings.invalidate()
         return kernel
 
     def kernels(self, params_type: type[Params] | None = None) -> list[type[AnyKernel]]:
         """Every kernel, or those of one primitive, by name."""
         kernels = self._kernels.values()
-        return [
-            kernel for kernel in kernels if params_type is None or kernel.params_type in params_type.__mro__
-        ]
+        return [kernel for kernel in kernels if params_type is None or kernel.params_type in params_type.__mro__]
 
     def kernel(self, kernel: KernelLike) -> AnyKernel:
         """An instance for a name or a class."""
@@ -54,9 +53,7 @@ class Registry:
             _check_class(kernel)
             return kernel()
         if not isinstance(kernel, str) or kernel not in self._kernels:
-            raise UnknownKernelError(
-                f"unknown kernel {kernel!r}; the known ones are {', '.join(self._kernels)}"
-            )
+            raise UnknownKernelError(f"unknown kernel {kernel!r}; the known ones are {', '.join(self._kernels)}")
         return self._kernels[kernel]()
 
     def primitives(self) -> dict[str, type[Params]]:
@@ -88,15 +85,11 @@ def _check_class(kernel: object) -> None:
     if not (isinstance(kernel, type) and issubclass(kernel, Kernel)):
         raise RegistrationError(f"{kernel!r} is not a subclass of ks.Kernel")
     if not hasattr(kernel, "params_type"):
-        raise RegistrationError(
-            f"{kernel.__name__} must name its primitive: derive it from ks.Kernel[SomeParams]"
-        )
+        raise RegistrationError(f"{kernel.__name__} must name its primitive: derive it from ks.Kernel[SomeParams]")
     if not hasattr(kernel.params_type, "primitive"):
         raise RegistrationError(f"{kernel.params_type.__name__} must set `primitive` to its name")
     if inspect.isabstract(kernel):
-        raise RegistrationError(
-            f"{kernel.__name__} must define {', '.join(sorted(kernel.__abstractmethods__))}"
-        )
+        raise RegistrationError(f"{kernel.__name__} must define {', '.join(sorted(kernel.__abstractmethods__))}")
     prefix, name = f"{kernel.params_type.primitive}_", getattr(kernel, "name", None)
     if not (isinstance(name, str) and re.fullmatch(rf"{re.escape(prefix)}\w+", name, re.ASCII)):
         raise RegistrationError(
@@ -128,9 +121,7 @@ def _load_plugins() -> None:
             entry.load()
         except Exception as error:
             _current._kernels = before
-            message = (
-                f"skipped the broken plugin {entry.name!r} ({entry.value}): {type(error).__name__}: {error}"
-            )
+            message = f"skipped the broken plugin {entry.name!r} ({entry.value}): {type(error).__name__}: {error}"
             warnings.warn(message, KernelSelectorWarning, stacklevel=1)
 
 

@@ -81,9 +81,7 @@ def unfit_reasons(kernel: AnyKernel, params: Params, device: DeviceInfo) -> tupl
     reasons = (*_declared_limits(kernel, params, device), *([own] if isinstance(own, str) else own))
     activation = params.fused_activation
     if activation and not reasons and not Recipe.of(kernel, params, device).applies_activation:
-        return (
-            f"it would ignore the activation {activation}: it writes its output without the STORE macros",
-        )
+        return (f"it would ignore the activation {activation}: it writes its output without the STORE macros",)
     return reasons
 
 
@@ -111,12 +109,8 @@ def rank(
     if not isinstance(params, Params):
         raise InputError(f"params must be a params model such as ReduceParams, got {params!r}")
     registry = registry or current_registry()
-    denied = {
-        registry.kernel(name).name: f"denied by {settings.DENY}" for name in settings.names(settings.DENY)
-    }
-    denied |= {
-        registry.kernel(name).name: "denied by deny=" for name in ([deny] if isinstance(deny, str) else deny)
-    }
+    denied = {registry.kernel(name).name: f"denied by {settings.DENY}" for name in settings.names(settings.DENY)}
+    denied |= {registry.kernel(name).name: "denied by deny=" for name in ([deny] if isinstance(deny, str) else deny)}
     forced = _forced_by_environment(params, registry) if kernel is None else registry.kernel(kernel)
     kernels = {each.name: each() for each in registry.kernels(type(params))}
     if forced:

@@ -60,9 +60,7 @@ class TensorDesc(BaseModel):
         if self.layout not in ("bfyx", "strided") and self.rank != 4:
             raise ValueError(f"layout {self.layout} needs 4 dimensions, got shape {self.shape}")
         if self.padding and (len(self.padding) != self.rank or self.layout == "strided"):
-            raise ValueError(
-                f"padding {self.padding} needs a pair per dimension of {self.shape}, and no strides"
-            )
+            raise ValueError(f"padding {self.padding} needs a pair per dimension of {self.shape}, and no strides")
         if (self.layout == "strided") != (self.strides is not None and len(self.strides) == self.rank):
             raise ValueError(f"strides {self.strides} need layout 'strided' and one item per dimension")
         elements = max(math.prod(filter(None, self.shape)), self.offset + self.span)
@@ -71,15 +69,12 @@ class TensorDesc(BaseModel):
         return self
 
     @classmethod
-    def from_strides(
-        cls, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], first: int = 0
-    ) -> Self:
+    def from_strides(cls, shape: tuple[int, ...], dtype: Any, strides: tuple[int, ...], first: int = 0) -> Self:
         """Describe a view, by a named layout if one fits. `first` is the place of element (0, ..., 0)."""
-        for layout in ("bfyx", *(_AXIS_ORDERS if len(shape) == 4 else ())):
+        layouts: list[Layout] = ["bfyx", *_AXIS_ORDERS] if len(shape) == 4 else ["bfyx"]
+        for layout in layouts:
             named = cls(shape=shape, dtype=dtype, layout=layout, offset=first)
-            if not named.size or all(
-                n == 1 or a == b for n, a, b in zip(shape, strides, named.pitches, strict=True)
-            ):
+            if not named.size or all(n == 1 or a == b for n, a, b in zip(shape, strides, named.pitches, strict=True)):
                 return named
         lowest = first - _reach_below(shape, strides)
         return cls(shape=shape, dtype=dtype, layout="strided", strides=strides, offset=lowest)
@@ -181,9 +176,7 @@ class TensorDesc(BaseModel):
     def positions(self) -> HostArray:
         """Each element's index in the buffer, so that `buffer[desc.positions()]` is the tensor."""
         positions = np.full(self.shape, self.offset + self.origin)
-        for axis, (index, pitch) in enumerate(
-            zip(np.indices(self.shape, sparse=True), self.pitches, strict=True)
-        ):
+        for axis, (index, pitch) in enumerate(zip(np.indices(self.shape, sparse=True), self.pitches, strict=True)):
             if self.blocked and axis == 1:
                 block, lane = np.divmod(index + self.leading_padding[1], FEATURE_BLOCK)
                 positions += block * pitch + lane
@@ -195,9 +188,7 @@ class TensorDesc(BaseModel):
         text = f"{'x'.join(map(str, self.shape))}:{self.dtype}"
         if self.layout != "bfyx":
             text += f":{self.layout}"
-        extras = [
-            f"{name}={value}" for name in ("padding", "offset", "strides") if (value := getattr(self, name))
-        ]
+        extras = [f"{name}={value}" for name in ("padding", "offset", "strides") if (value := getattr(self, name))]
         return f"{text}({', '.join(extras)})" if extras else text
 
 

@@ -11,9 +11,7 @@ from kernel_selector.dtypes import HostArray
 
 def resolve_axis(axis: int, desc: TensorDesc) -> int:
     if not -desc.rank <= axis < desc.rank:
-        raise ValueError(
-            f"axis {axis} is out of bounds for an array of dimension {desc.rank}, shape {desc.shape}"
-        )
+        raise ValueError(f"axis {axis} is out of bounds for an array of dimension {desc.rank}, shape {desc.shape}")
     return axis % desc.rank
 
 
@@ -34,6 +32,7 @@ class AxisParams(Params):
     """One input, and one axis to work along."""
 
     input: TensorDesc
+    """Of any rank from 1."""
     axis: int = -1
     """The axis to work along."""
 
@@ -49,4 +48,4 @@ class AxisParams(Params):
 def best_first(values: HostArray, axis: int = -1) -> HostArray:
     """The indices that sort values from high to low, with NaN highest and ties to the lower index."""
     backwards = np.argsort(np.flip(values, axis), axis, kind="stable")
-    return values.shape[axis] - 1 - np.flip(backwards, axis)
+    return np.asarray(values.shape[axis] - 1 - np.flip(backwards, axis))

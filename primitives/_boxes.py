@@ -19,9 +19,7 @@ PIXEL_ERROR = 1e-3
 
 FIRST_ITEM = BeforeValidator(lambda value: value[0] if isinstance(value, list | tuple) and value else value)
 """Some frameworks wrap a scalar attribute in a list."""
-ONLY_ITEM = BeforeValidator(
-    lambda value: value[0] if isinstance(value, list | tuple) and len(value) == 1 else value
-)
+ONLY_ITEM = BeforeValidator(lambda value: value[0] if isinstance(value, list | tuple) and len(value) == 1 else value)
 IouThreshold: TypeAlias = NonNegativeFloat32
 Limit: TypeAlias = Annotated[int, Field(ge=0)]
 """A cap on a count. Any size will do, since it is used only where it is below the count."""
@@ -64,9 +62,7 @@ def clip(boxes: HostArray, width: Any, height: Any) -> HostArray:
 
 def iou(box: HostArray, others: HostArray, offset: int) -> HostArray:
     meet = (box[:2] <= others[:, 2:]).all(1) & (others[:, :2] <= box[2:]).all(1)
-    sides = np.maximum(
-        np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]) + F32(offset), 0
-    )
+    sides = np.maximum(np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2]) + F32(offset), 0)
     shared = sides[:, 0] * sides[:, 1]
     union = sizes(box, offset).prod() + sizes(others, offset).prod(1) - shared
     return np.where(meet & (shared > 0), shared / union, F32(0))
@@ -111,15 +107,19 @@ def pad_rows(rows: HostArray, length: int) -> HostArray:
     return padded
 
 
+def rows_before_marker(rows: HostArray) -> int:
+    return int(next(iter(np.flatnonzero(rows[:, 0] == -1)), len(rows)))
+
+
 def clustered_boxes(values: Values, count: int, extent: float = 1000.0) -> HostArray:
     """Boxes as a detector gives them, about 30 to an object. With ties, they lie on a coarse grid."""
     rng = values.rng
     objects = rng.integers(count // 30 + 1, size=count)
     centre = rng.uniform(0, extent, (count // 30 + 1, 2))[objects]
     size = rng.uniform(0.03, 0.3, (count // 30 + 1, 2))[objects] * extent
-    boxes = np.concatenate([centre - size / 2, centre + size / 2], 1) + rng.normal(
-        0, 0.1, (count, 4)
-    ) * np.tile(size, 2)
+    boxes = np.concatenate([centre - size / 2, centre + size / 2], 1) + rng.normal(0, 0.1, (count, 4)) * np.tile(
+        size, 2
+    )
     step = 2.0 ** round(math.log2(extent / 32))
     return np.round(boxes / step) * step if values.flavour == "ties" else boxes
 

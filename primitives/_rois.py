@@ -57,13 +57,15 @@ class RoiParams(BoxParams, FusedParams):
 
     def _usable(self, rois: HostArray) -> HostArray:
         images = rois[:, 0]
-        return np.asarray(
-            (images >= 0) & (images < self.x.shape[0]) & (images % 1 == 0) & np.isfinite(rois).all(1)
-        )
+        return np.asarray((images >= 0) & (images < self.x.shape[0]) & (images % 1 == 0) & np.isfinite(rois).all(1))
 
     def check_host_input(self, name: str, array: HostArray) -> None:
         if name != "rois":
             return
+        if array.itemsize <= 4 and np.isfinite(array).all():  # the usual case, in a few microseconds
+            images = self.x.shape[0]
+            if all(-1 <= image < images and image % 1 == 0 for image in set(array[:, 0].tolist())):
+                return
         with np.errstate(all="ignore"):
             rois = array.astype(F32, copy=False)
             bad = np.flatnonzero(~self._usable(rois) & (rois[:, 0] != -1))

@@ -50,7 +50,7 @@ class DetectionOutputParams(BoxParams):
     confidence_threshold: Threshold = 0.0
     """A score must be greater than this."""
     code_type: CodeType = CORNER
-    """How logits move a prior."""
+    """How logits move a prior: `CORNER`, `CORNER_SIZE` or `CENTER_SIZE`, after `caffe.PriorBoxParameter.`."""
     share_location: bool = True
     """Whether all classes use the same logits."""
     variance_encoded_in_target: bool = False
@@ -82,25 +82,16 @@ class DetectionOutputParams(BoxParams):
             raise ValueError(f"decrease_label_id needs background_label_id 0, got {self.background_label_id}")
         logits, preds, priors = self.box_logits.shape, self.class_preds.shape, self.priors.shape
         if len(logits) < 2 or len(preds) < 2 or logits[0] != preds[0]:
-            raise ValueError(
-                f"box_logits and class_preds must be (N, ...) with the same N, got {logits} and {preds}"
-            )
+            raise ValueError(f"box_logits and class_preds must be (N, ...) with the same N, got {logits} and {preds}")
         planes = 1 if self.variance_encoded_in_target else 2
-        if (
-            len(priors) != 3
-            or priors[0] not in (1, logits[0])
-            or priors[1] != planes
-            or priors[2] % self.prior_size
-        ):
+        if len(priors) != 3 or priors[0] not in (1, logits[0]) or priors[1] != planes or priors[2] % self.prior_size:
             raise ValueError(
                 f"priors must have the shape (1 or {logits[0]}, {planes}, P * {self.prior_size}) with normalized="
                 f"{self.normalized} and variance_encoded_in_target={self.variance_encoded_in_target}, got {priors}"
             )
         known = f"priors holds {self.num_priors} priors of {self.prior_size} values (normalized={self.normalized})"
         if math.prod(preds[1:]) != self.num_priors * self.num_classes:
-            raise ValueError(
-                f"class_preds must hold the same number of scores for each prior, got {preds}; {known}"
-            )
+            raise ValueError(f"class_preds must hold the same number of scores for each prior, got {preds}; {known}")
         if math.prod(logits[1:]) != (wanted := self.num_priors * self.locations * 4):
             raise ValueError(
                 f"box_logits must hold {wanted} values per image with share_location={self.share_location}, "
@@ -174,7 +165,7 @@ class DetectionOutputParams(BoxParams):
         count = self.num_priors
         priors = planes[0].reshape(count, 1, self.prior_size)
         if not self.normalized:
-            count = next(iter(np.flatnonzero(priors[:, 0, 0] == -1)), count)
+            count = _boxes.rows_before_marker(priors[:, 0])
             priors = priors[:count, :, 1:] / np.array([self.input_width, self.input_height] * 2, F32)
         moves = logits.reshape(self.num_priors, self.locations, 4)[:count]
         if not self.variance_encoded_in_target:
@@ -182,9 +173,7 @@ class DetectionOutputParams(BoxParams):
         if self.code_type == CENTER_SIZE:
             boxes = _boxes.shift_and_scale(priors, moves, 0)
         else:
-            boxes = priors + (
-                moves if self.code_type == CORNER else moves * np.tile(_boxes.sizes(priors, 0), 2)
-            )
+            boxes = priors + (moves if self.code_type == CORNER else moves * np.tile(_boxes.sizes(priors, 0), 2))
         return _boxes.clip(boxes, 1, 1) if self.clip_before_nms else boxes
 
     def _candidates(self, scores: HostArray) -> dict[int, HostArray]:
@@ -192,10 +181,7 @@ class DetectionOutputParams(BoxParams):
         threshold, most = F32(self.confidence_threshold), self.top_k if self.top_k > 0 else None
         labels = [label for label in range(self.num_classes) if label != self.background_label_id]
         if not self.decrease_label_id:
-            return {
-                label: _boxes.passing(scores[:, label], scores[:, label] > threshold)[:most]
-                for label in labels
-            }
+            return {label: _boxes.passing(scores[:, label], scores[:, label] > threshold)[:most] for label in labels}
         entries = []
         for prior, row in enumerate(scores):
             entries += sorted((-row[label], label, prior) for label in labels if row[label] >= threshold)[:1]
@@ -216,7 +202,7 @@ class DetectionOutputParams(BoxParams):
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
-        def ssd(images: int, priors: int, classes: int, dtype: str = "f32", **changes: Any) -> Self:
+        def ssd(images: int, priors: int, classes: int, dtype: str = "f32", **changes: Any) -> Any:
             attributes = {"keep_top_k": 20, "nms_threshold": 0.45, "code_type": CENTER_SIZE, **changes}
             return cls.create(
                 box_logits=f"{images}x{priors * 4}:{dtype}",
@@ -228,7 +214,7 @@ class DetectionOutputParams(BoxParams):
 
         padded = TensorDesc(shape=(2, 120, 1, 1), padding=((0, 0), (0, 0), (1, 2), (3, 1)))
         return {
-            "ssd": ssd(1, 3000, 6, keep_top_k=200, top_k=400, confidence_threshold=0.01),
+            "ssd": ssd(1, 1900, 9, keep_top_k=200, top_k=400, confidence_threshold=0.01),
             "small_batch": ssd(2, 40, 3),
             "unlimited_f16": ssd(2, 1300, 3, "f16", keep_top_k=-1, background_label_id=-1),
             "mxnet": ssd(2, 40, 4, top_k=25, decrease_label_id=True, confidence_threshold=0.25),

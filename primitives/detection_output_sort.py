@@ -8,14 +8,14 @@ from kernel_selector import Draw, InputError, TensorDesc, Values
 from kernel_selector.dtypes import HostArray
 from kernel_selector.fields import Count, PositiveCount
 
-from ._boxes import FIRST_ITEM, BoxParams, draw_tensors, pad_rows, passing, random_scores
+from ._boxes import FIRST_ITEM, BoxParams, draw_tensors, pad_rows, passing, random_scores, rows_before_marker
 
 ROW_LENGTH = 7
 
 
 def _before_marker(rows: HostArray) -> HostArray:
     table = rows.reshape(-1, ROW_LENGTH)
-    return table[: next(iter(np.flatnonzero(table[:, 0] == -1)), len(table))]
+    return table[: rows_before_marker(table)]
 
 
 class DetectionOutputSortParams(BoxParams):
@@ -36,25 +36,17 @@ class DetectionOutputSortParams(BoxParams):
 
     def check_host_input(self, name: str, array: HostArray) -> None:
         images = _before_marker(array)[:, 0]
-        for row in np.flatnonzero(
-            ~((images >= 0) & (images < self.num_images) & (images == np.floor(images)))
-        ):
-            raise InputError(
-                f"rows: row {row} is of image {images[row]}, but num_images is {self.num_images}"
-            )
+        for row in np.flatnonzero(~((images >= 0) & (images < self.num_images) & (images == np.floor(images)))):
+            raise InputError(f"rows: row {row} is of image {images[row]}, but num_images is {self.num_images}")
 
     def outputs(self) -> dict[str, TensorDesc]:
         return {
-            "output": TensorDesc(
-                shape=(1, 1, self.num_images * self.keep_top_k, ROW_LENGTH), dtype=self.rows.dtype
-            )
+            "output": TensorDesc(shape=(1, 1, self.num_images * self.keep_top_k, ROW_LENGTH), dtype=self.rows.dtype)
         }
 
     def reference(self, rows: HostArray) -> HostArray:
         table = _before_marker(rows)
-        best = (
-            passing(table[:, 2], table[:, 0] == image)[: self.keep_top_k] for image in range(self.num_images)
-        )
+        best = (passing(table[:, 2], table[:, 0] == image)[: self.keep_top_k] for image in range(self.num_images))
         kept = [row for each in best for row in np.sort(each)]
         return pad_rows(table[kept], self.num_images * self.keep_top_k)
 

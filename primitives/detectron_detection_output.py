@@ -69,9 +69,7 @@ class DetectronDetectionOutputParams(BoxParams):
             "scores": TensorDesc(shape=(rows,), dtype=dtype),
         }
 
-    def reference(
-        self, rois: HostArray, deltas: HostArray, scores: HostArray, _: HostArray
-    ) -> list[HostArray]:
+    def reference(self, rois: HostArray, deltas: HostArray, scores: HostArray, _: HostArray) -> list[HostArray]:
         moves = deltas.reshape(len(rois), self.num_classes, 4) / np.array(self.deltas_weights, F32)
         moves[..., 2:] = np.fmin(moves[..., 2:], F32(self.max_delta_log_wh))
         boxes = _boxes.shift_and_scale(rois[:, None], moves, 1) - np.array([0, 0, 1, 1], F32)
@@ -116,14 +114,12 @@ class DetectronDetectionOutputParams(BoxParams):
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
-        def sample(count: int, classes: int, most: int, dtype: str = "f32") -> Self:
+        def sample(count: int, classes: int, most: int, dtype: str = "f32") -> Any:
             shapes = (f"{count}x4", f"{count}x{4 * classes}", f"{count}x{classes}", "1x3")
-            return cls._of(
-                {n: f"{s}:{dtype}" for n, s in zip(cls.input_names, shapes, strict=True)}, classes, most
-            )
+            return cls._of({n: f"{s}:{dtype}" for n, s in zip(cls.input_names, shapes, strict=True)}, classes, most)
 
         return {
-            "over_the_cap": sample(300, 21, 100),
+            "over_the_cap": sample(801, 21, 100),
             "under_the_cap_f16": sample(30, 4, 80, "f16"),
             "few_over_the_cap": sample(40, 3, 5),
             "no_rois": sample(0, 3, 5),

@@ -61,11 +61,7 @@ class NonMaxSuppressionParams(BoxParams):
         a, b = boxes[..., :2], boxes[..., 2:]
         pair = (a - b / 2, a + b / 2) if self.center_point_box else (np.minimum(a, b), np.maximum(a, b))
         corners = np.concatenate(pair, -1)
-        mask = (
-            np.ones(scores.shape, bool)
-            if self.score_threshold is None
-            else scores > F32(self.score_threshold)
-        )
+        mask = np.ones(scores.shape, bool) if self.score_threshold is None else scores > F32(self.score_threshold)
         rows = [
             (*at, box)
             for at in np.ndindex(scores.shape[:2])
@@ -87,10 +83,8 @@ class NonMaxSuppressionParams(BoxParams):
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
-        def sample(boxes: str, scores: str, most: int, **more: Any) -> Self:
-            return cls.create(
-                boxes=boxes, scores=scores, max_output_boxes_per_class=most, iou_threshold=0.5, **more
-            )
+        def sample(boxes: str, scores: str, most: int, **more: Any) -> Any:
+            return cls.create(boxes=boxes, scores=scores, max_output_boxes_per_class=most, iou_threshold=0.5, **more)
 
         return {
             "batch_and_classes": sample("2x40x4", "2x3x40", 9, score_threshold=0.25),

@@ -74,9 +74,7 @@ class PriorBoxParams(Params):
         boxes: list[tuple[float, ...]] = []
         for x, y, size, ratio in self._dense_shapes() if self.fixed_size else self._sized_shapes():
             if len(boxes) == MAX_BOXES_PER_CELL:
-                raise ValueError(
-                    f"the sizes, ratios and density give over {MAX_BOXES_PER_CELL} boxes per cell"
-                )
+                raise ValueError(f"the sizes, ratios and density give over {MAX_BOXES_PER_CELL} boxes per cell")
             half_width, half_height = size * math.sqrt(ratio) / 2, size / math.sqrt(ratio) / 2
             boxes.append((x - half_width, y - half_height, x + half_width, y + half_height))
         return boxes
@@ -115,11 +113,7 @@ class PriorBoxParams(Params):
         (height, width), step = (max(n, 1) for n in self.feature_size), self.step
         if not self.scale_all_sizes:
             step = self.image_size[0] * (1 / height if step == -1 else step)
-        return (
-            (step, step, self.offset)
-            if step
-            else (self.image_size[1] / width, self.image_size[0] / height, 0.5)
-        )
+        return (step, step, self.offset) if step else (self.image_size[1] / width, self.image_size[0] / height, 0.5)
 
     @property
     def variances(self) -> tuple[float, ...]:
@@ -140,7 +134,7 @@ class PriorBoxParams(Params):
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
-        def sample(**attributes: Any) -> Self:
+        def sample(**attributes: Any) -> Any:
             return cls.create(feature_size=(3, 5), image_size=(300, 400), aspect_ratio=(2,), **attributes)
 
         return {
@@ -155,6 +149,4 @@ class PriorBoxParams(Params):
     def generate(cls, draw: Draw) -> Self:
         side = math.isqrt(draw.budget // 16) + 1
         sample = draw.choice(*cls.samples().values())
-        return sample.replace(
-            feature_size=(draw.size(side), draw.size(side)), clip=draw.flag(), flip=draw.flag()
-        )
+        return sample.replace(feature_size=(draw.size(side), draw.size(side)), clip=draw.flag(), flip=draw.flag())

@@ -118,9 +118,7 @@ class ProposalParams(BoxParams):
         rounded = _boxes.round_away if rules.round_ratios else np.asarray
         with np.errstate(all="ignore"):
             width = rounded(np.sqrt(base * base / ratio))
-            sides = (
-                np.stack([width, rounded(width * ratio)], -1)[:, None] * np.array(self.scale, F32)[:, None]
-            )
+            sides = np.stack([width, rounded(width * ratio)], -1)[:, None] * np.array(self.scale, F32)[:, None]
         centre, reach = (base - offset) / 2 - (base / 2 if rules.shift_anchors else 0), (sides - offset) / 2
         return np.concatenate([centre - reach, centre + reach], -1).reshape(-1, 4)
 
@@ -131,9 +129,7 @@ class ProposalParams(BoxParams):
             "scores": TensorDesc(shape=(rows,), dtype=dtype),
         }
 
-    def reference(
-        self, class_probs: HostArray, bbox_deltas: HostArray, image_info: HostArray
-    ) -> list[HostArray]:
+    def reference(self, class_probs: HostArray, bbox_deltas: HostArray, image_info: HostArray) -> list[HostArray]:
         rules, info, rows = self.conventions, image_info.ravel(), self.post_nms_topn
         offset = rules.coordinates_offset
         width, height = (info[0], info[1]) if rules.swap_xy else (info[1], info[0])
@@ -141,9 +137,7 @@ class ProposalParams(BoxParams):
         least = least * info[[4, 3]] if len(info) == 6 else least
 
         y, x = np.indices(class_probs.shape[2:], F32) * F32(self.feat_stride)
-        anchors = (
-            np.stack((y, x) * 2 if rules.swap_xy else (x, y) * 2, -1)[:, :, None] + self.anchors
-        ).reshape(-1, 4)
+        anchors = (np.stack((y, x) * 2 if rules.swap_xy else (x, y) * 2, -1)[:, :, None] + self.anchors).reshape(-1, 4)
         anchors = _boxes.clip(anchors, width, height) if rules.initial_clip else anchors
         divisors = np.repeat(np.array([self.box_coordinate_scale, self.box_size_scale], F32), 2)
 
@@ -152,15 +146,11 @@ class ProposalParams(BoxParams):
             np.zeros((len(class_probs), rows), F32),
         )
         for image, (probs, deltas) in enumerate(zip(class_probs, bbox_deltas, strict=True)):
-            boxes = _boxes.shift_and_scale(
-                anchors, deltas.transpose(1, 2, 0).reshape(-1, 4) / divisors, offset
-            )
+            boxes = _boxes.shift_and_scale(anchors, deltas.transpose(1, 2, 0).reshape(-1, 4) / divisors, offset)
             boxes = _boxes.clip(boxes, width - offset, height - offset) if self.clip_before_nms else boxes
             small = (_boxes.sizes(boxes, offset) < least).any(1)
             scores = np.where(small, 0, probs[self.num_anchors :].transpose(1, 2, 0).ravel())
-            kept = _boxes.greedy_nms(
-                boxes, best_first(scores)[: self.pre_nms_topn], self.nms_thresh, offset, rows
-            )
+            kept = _boxes.greedy_nms(boxes, best_first(scores)[: self.pre_nms_topn], self.nms_thresh, offset, rows)
             boxes = _boxes.clip(boxes[kept], width, height) if self.clip_after_nms else boxes[kept]
             boxes = boxes / np.array([width, height] * 2) if self.normalize else boxes
             rois[image] = _boxes.pad_rows(np.insert(boxes, 0, image, 1), rows)
@@ -169,9 +159,7 @@ class ProposalParams(BoxParams):
 
     def make_inputs(self, values: Values) -> list[HostArray]:
         height, width = (n * self.feat_stride + 3.5 for n in self.class_probs.shape[2:])
-        info = np.array(
-            [height, width, 1.5, 0.75, 1.25, 0][: self.image_info.size], self.image_info.numpy_dtype
-        )
+        info = np.array([height, width, 1.5, 0.75, 1.25, 0][: self.image_info.size], self.image_info.numpy_dtype)
         deltas = _boxes.random_deltas(values, self.bbox_deltas, 0.2)
         return [_boxes.random_scores(values, self.class_probs), deltas, info.reshape(self.image_info.shape)]
 

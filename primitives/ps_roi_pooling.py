@@ -36,9 +36,7 @@ class PsRoiPoolingParams(RoiParams):
         parts = ("spatial_bins_x", "spatial_bins_y") if self.interpolates else ("group_size", "group_size")
         wanted = self.output_dim * getattr(self, parts[0]) * getattr(self, parts[1])
         if self.x.shape[1] != wanted:
-            raise ValueError(
-                f"x must have output_dim * {' * '.join(parts)} = {wanted} channels, got {self.x.shape[1]}"
-            )
+            raise ValueError(f"x must have output_dim * {' * '.join(parts)} = {wanted} channels, got {self.x.shape[1]}")
 
     @property
     def pooled_shape(self) -> tuple[int, int, int]:
@@ -76,9 +74,7 @@ class PsRoiPoolingParams(RoiParams):
     def samples(cls) -> dict[str, Self]:
         parts = {"mode": "bilinear", "spatial_bins_x": 3, "spatial_bins_y": 2}
         return {
-            "r_fcn": cls.create(
-                x="1x441x19x31", rois="20x5", output_dim=9, group_size=7, spatial_scale=1 / 16
-            ),
+            "r_fcn": cls.create(x="1x441x19x31", rois="20x5", output_dim=9, group_size=7, spatial_scale=1 / 16),
             "channels_last_f16": cls.create(x="2x12x5x7:f16:byxf", rois="6x5", output_dim=3, group_size=2),
             "bilinear": cls.create(x="2x18x5x6", rois="5x5", output_dim=3, group_size=2, **parts),
         }

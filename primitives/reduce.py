@@ -24,8 +24,9 @@ class ReduceParams(FusedParams):
     primitive = "reduce"
 
     input: TensorDesc
+    """Of any rank and type."""
     op: ReduceOp
-    """`sum_square` is the sum of `x * x`."""
+    """`sum`, `mean`, `sum_square` (the sum of `x * x`), `prod`, `min`, `max`, `argmax` or `argmin`."""
     axis: int | tuple[int, ...] | None = None
     """`None` is every axis. `argmax` and `argmin` take one, or `None` for a place in the flattened array."""
     keepdims: bool = False
@@ -41,13 +42,9 @@ class ReduceParams(FusedParams):
         if self.quantized and (self.op, self.input.dtype) != ("mean", "u8"):
             raise ValueError(f"quantized=True needs op 'mean' and u8, got {self.op!r} and {self.input.dtype}")
         if not self.count and (self.op in _EXTREMES or self.quantized):
-            raise ValueError(
-                f"{self.op} of nothing has no value: axis {self.axis} of {self.input.shape} is empty"
-            )
+            raise ValueError(f"{self.op} of nothing has no value: axis {self.axis} of {self.input.shape} is empty")
         if self.activation and self.output_type not in FLOAT_TYPES:
-            raise ValueError(
-                f"activation needs a float result, but {self.op} of {self.input.dtype} is an integer"
-            )
+            raise ValueError(f"activation needs a float result, but {self.op} of {self.input.dtype} is an integer")
 
     @property
     def axes(self) -> tuple[int, ...]:
@@ -94,13 +91,9 @@ class ReduceParams(FusedParams):
         return total
 
     def make_inputs(self, values: Values) -> list[HostArray]:
-        if (
-            self.op == "prod" and self.input.dtype in FLOAT_TYPES
-        ):  # factors near 1, so that no order overflows
+        if self.op == "prod" and self.input.dtype in FLOAT_TYPES:  # factors near 1, so that no order overflows
             shape, rng = self.input.shape, values.rng
-            factors = np.exp(rng.standard_normal(shape) / math.sqrt(self.count + 1)) * rng.choice(
-                (-1, 1), shape
-            )
+            factors = np.exp(rng.standard_normal(shape) / math.sqrt(self.count + 1)) * rng.choice((-1, 1), shape)
             return [values.finish(factors, self.input)]
         return [values.tensor(self.input)]
 
@@ -126,9 +119,7 @@ class ReduceParams(FusedParams):
             "argmin_long_columns": cls.create(input="30011x3", op="argmin", axis=0),
             "sum_rows": cls.create(input="5x67", op="sum", axis=1),
             "sum_columns": cls.create(input="700x131", op="sum", axis=0),
-            "mean_per_channel_f16": cls.create(
-                input="3x5x9x11:f16", op="mean", axis=(0, 2, 3), keepdims=True
-            ),
+            "mean_per_channel_f16": cls.create(input="3x5x9x11:f16", op="mean", axis=(0, 2, 3), keepdims=True),
             "mean_quantized": cls.create(input="2x7x7x36:u8", op="mean", axis=(1, 2), quantized=True),
             "max_relu": cls.create(input="19x33", op="max", axis=0, activation="relu"),
             "sum_of_nothing": cls.create(input="3x0", op="sum", axis=1),

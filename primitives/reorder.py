@@ -20,8 +20,9 @@ class ReorderParams(FusedParams):
     results_on_device = True
 
     input: TensorDesc
+    """Of any rank, type and layout."""
     layout: NamedLayout = "bfyx"
-    """The result's order in memory. Only 4-D tensors have a choice."""
+    """The result's order in memory: `bfyx`, `byxf`, `yxfb` or `b_fs_yx_fsv16`. Only 4-D tensors have a choice."""
     dtype: Annotated[DType, BeforeValidator(dtype_name)] | None = None
     """The result's type; `None` keeps the input's."""
     padding: Padding | None = None
@@ -58,9 +59,7 @@ class ReorderParams(FusedParams):
             "to_channels_last": cls.create(input="1x35x4x5", layout="byxf"),
             "to_blocked_f16": cls.create(input="2x40x9x11", layout="b_fs_yx_fsv16", dtype="f16"),
             "from_blocked": cls.create(input="2x40x9x11:f16:b_fs_yx_fsv16"),
-            "image_to_planes": cls.create(
-                input="1x3x37x41:u8:byxf", dtype="f32", activation=("linear", 0.25, -1)
-            ),
+            "image_to_planes": cls.create(input="1x3x37x41:u8:byxf", dtype="f32", activation=("linear", 0.25, -1)),
             "batch_last": cls.create(input="17x3x4x5", layout="yxfb"),
             "pad": cls.create(input="1x2x5x37", padding=padding),
             "to_i8": cls.create(input="333", dtype="i8"),

@@ -53,9 +53,7 @@ class RoiAlignParams(RoiParams):
             "mask_rcnn": cls.create(x="1x80x25x31", rois="20x5", output_size=7, **usual),
             "adaptive_channels_last_f16": cls.create(x="2x20x4x5:f16:byxf", rois="5x5", output_size=(2, 3)),
             "masks_blocked": cls.create(x="2x40x9x9:f32:b_fs_yx_fsv16", rois="6x5", output_size=14, **usual),
-            "batch_last_relu": cls.create(
-                x="2x17x3x5:f32:yxfb", rois="4x5", output_size=(1, 4), activation="relu"
-            ),
+            "batch_last_relu": cls.create(x="2x17x3x5:f32:yxfb", rois="4x5", output_size=(1, 4), activation="relu"),
         }
 
     @classmethod

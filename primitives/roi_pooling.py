@@ -22,8 +22,8 @@ class RoiPoolingParams(RoiParams):
     output_size: OutputSize
     """`OH` and `OW`, or one number for both."""
     mode: Literal["max", "avg", "bilinear"] = "max"
-    """`max` skips NaN. `bilinear` samples one point per bin, takes ROIs normalised to `[0, 1]`, and ignores
-    `spatial_scale`."""
+    """`max`, which skips NaN; `avg`; or `bilinear`, which samples one point per bin, takes ROIs normalised to
+    `[0, 1]`, and ignores `spatial_scale`."""
 
     @property
     def pooled_shape(self) -> tuple[int, int, int]:
@@ -40,31 +40,19 @@ class RoiPoolingParams(RoiParams):
     def pool_bin(self, image: HostArray, box: HostArray, i: int, j: int) -> Any:
         if self.interpolates:
             return sample_grid(image, list(box), (i, j), self.output_size)
-        x0, y0, x1, y1 = map(
-            int, round_away(np.clip(box * F32(self.spatial_scale), -MAX_COORDINATE, MAX_COORDINATE))
-        )
+        x0, y0, x1, y1 = map(int, round_away(np.clip(box * F32(self.spatial_scale), -MAX_COORDINATE, MAX_COORDINATE)))
         cells = image[:, _cells(y0, y1, i, self.output_size[0]), _cells(x0, x1, j, self.output_size[1])]
         if not cells.size:
             return 0
-        return (
-            np.fmax.reduce(cells, (1, 2), initial=-np.inf)
-            if self.mode == "max"
-            else cells.mean((1, 2), np.float64)
-        )
+        return np.fmax.reduce(cells, (1, 2), initial=-np.inf) if self.mode == "max" else cells.mean((1, 2), np.float64)
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
         return {
             "faster_rcnn": cls.create(x="1x80x19x31", rois="20x5", output_size=7, spatial_scale=1 / 16),
-            "average_channels_last_f16": cls.create(
-                x="2x20x4x5:f16:byxf", rois="5x5", output_size=(2, 3), mode="avg"
-            ),
-            "bilinear_blocked": cls.create(
-                x="2x40x9x9:f32:b_fs_yx_fsv16", rois="6x5", output_size=14, mode="bilinear"
-            ),
-            "batch_last_relu": cls.create(
-                x="2x17x3x5:f32:yxfb", rois="4x5", output_size=(1, 4), activation="relu"
-            ),
+            "average_channels_last_f16": cls.create(x="2x20x4x5:f16:byxf", rois="5x5", output_size=(2, 3), mode="avg"),
+            "bilinear_blocked": cls.create(x="2x40x9x9:f32:b_fs_yx_fsv16", rois="6x5", output_size=14, mode="bilinear"),
+            "batch_last_relu": cls.create(x="2x17x3x5:f32:yxfb", rois="4x5", output_size=(1, 4), activation="relu"),
         }
 
     @classmethod

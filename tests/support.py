@@ -16,9 +16,7 @@ BIG_GPU = ks.DeviceInfo(
     local_memory=48 * 1024,
     extensions=("cl_khr_fp64",),
 )
-SMALL_GPU = ks.DeviceInfo(
-    name="small", kind="gpu", compute_units=4, max_work_group_size=256, local_memory=16 * 1024
-)
+SMALL_GPU = ks.DeviceInfo(name="small", kind="gpu", compute_units=4, max_work_group_size=256, local_memory=16 * 1024)
 CPU = ks.DeviceInfo(name="cpu", kind="cpu", max_work_group_size=4096, extensions=("cl_khr_fp64",))
 
 PRIMITIVES = sorted(ks.current_registry().primitives())
@@ -57,11 +55,7 @@ def sample_call(primitive, sample=None):
     """A sample's op, inputs and attributes; by default the smallest sample that has something to compute."""
     samples = ks.current_registry().primitive(primitive).samples()
     filled = [each for each in samples.values() if all(desc.size for desc in each.tensors().values())]
-    params = (
-        samples[sample]
-        if sample
-        else min(filled, key=lambda each: sum(d.size for d in each.tensors().values()))
-    )
+    params = samples[sample] if sample else min(filled, key=lambda each: sum(d.size for d in each.tensors().values()))
     inputs = list(params.make_inputs(ks.Values(np.random.default_rng(0))))
     return getattr(ks.ops, primitive), inputs, {k: v for k, v in params if k not in params.input_names}
 

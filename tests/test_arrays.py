@@ -30,16 +30,9 @@ def test_numpy_device_and_host_agree(primitive):
 @pytest.mark.parametrize("primitive", PRIMITIVES)
 def test_an_op_shows_every_attribute_with_the_models_default(primitive):
     params_type = ks.current_registry().primitive(primitive)
-    shown = list(inspect.signature(getattr(ks.ops, primitive)).parameters.values())[
-        len(params_type.input_names) :
-    ]
-    fields = {
-        name: field for name, field in params_type.model_fields.items() if name not in params_type.input_names
-    }
-    want = {
-        name: inspect.Parameter.empty if field.is_required() else field.default
-        for name, field in fields.items()
-    }
+    shown = list(inspect.signature(getattr(ks.ops, primitive)).parameters.values())[len(params_type.input_names) :]
+    fields = {name: field for name, field in params_type.model_fields.items() if name not in params_type.input_names}
+    want = {name: inspect.Parameter.empty if field.is_required() else field.default for name, field in fields.items()}
     assert {each.name: each.default for each in shown if each.name != "padded"} == {
         **want,
         "kernel": None,
@@ -66,9 +59,10 @@ def test_unusual_ranks_and_axes():
 
 def test_lists_other_types_and_array_attributes():
     assert ks.ops.nms([[0, 0, 2, 2], [0, 0, 2, 2]], [1, 2], np.array(0.5)).tolist() == [1]
-    assert ks.ops.batched_nms(
-        np.ones((2, 4)) * [0, 0, 1, 1], [0.5, 0.4], [2.0**40, 2.0**40 + 1], 0.5
-    ).tolist() == [0, 1]
+    assert ks.ops.batched_nms(np.ones((2, 4)) * [0, 0, 1, 1], [0.5, 0.4], [2.0**40, 2.0**40 + 1], 0.5).tolist() == [
+        0,
+        1,
+    ]
     assert ks.ops.roi_pooling(MAP.astype(np.float64), ROIS.tolist(), np.array([2, 3])).dtype == np.float32
     axis = np.array(0)
     assert ks.ops.argmax(X, axis).shape == (100,)
@@ -107,9 +101,7 @@ def test_a_plan_refuses_other_inputs():
 def test_reorder_lays_memory_out_as_described():
     assert_same(ks.ops.reorder(MAP, "byxf").storage.get(), MAP.transpose(0, 2, 3, 1).ravel())
     blocked = ks.ops.reorder(MAP, "b_fs_yx_fsv16", padding=[(0, 0), (0, 0), (1, 0), (0, 2)])
-    assert_same(
-        blocked.storage.get().reshape(2, 2, 7, 9, 16)[:, 1, 1:, :7, :4], MAP[:, 16:].transpose(0, 2, 3, 1)
-    )
+    assert_same(blocked.storage.get().reshape(2, 2, 7, 9, 16)[:, 1, 1:, :7, :4], MAP[:, 16:].transpose(0, 2, 3, 1))
     assert_same(blocked.get(), MAP)
     assert ks.ops.reorder(f32([0.5, 1.5, -3, 300, np.nan]), dtype="u8").get().tolist() == [0, 2, 0, 255, 0]
 
@@ -164,9 +156,7 @@ def test_two_devices_work_and_do_not_mix():
         ks.ops.nms(arrays[0], arrays[1][:, 0], 0.5)
     with pytest.raises(ks.InputError, match="another context"):
         ks.compile(ROWS)(ks.to_device(X, opened[1]))
-    assert_same(
-        ks.compile(ROWS)(ks.to_device(ks.to_device(X, opened[1]), opened[0])), X.sum(1), tolerance=1e-5
-    )
+    assert_same(ks.compile(ROWS)(ks.to_device(ks.to_device(X, opened[1]), opened[0])), X.sum(1), tolerance=1e-5)
     ks.synchronize()
 
 
@@ -193,9 +183,7 @@ def test_changing_counts_and_thresholds_compile_little():
         cells = rng.integers(2, 70, 2)
         attributes = {"base_size": 16, "feat_stride": 16, "min_size": 16, "ratio": [1, 2], "scale": [4, 8]}
         inputs = (rng.random((1, 8, *cells)), rng.normal(0, 0.1, (1, 16, *cells)), [*cells * 16, 1])
-        ks.ops.proposal(
-            *inputs, pre_nms_topn=6000, post_nms_topn=300, nms_thresh=rng.uniform(0.5, 0.8), **attributes
-        )
+        ks.ops.proposal(*inputs, pre_nms_topn=6000, post_nms_topn=300, nms_thresh=rng.uniform(0.5, 0.8), **attributes)
 
     def roi_align():
         x = rng.random((1, 32, *rng.integers(5, 60, 2)), np.float32)

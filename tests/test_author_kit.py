@@ -30,9 +30,7 @@ _LAST_OF_TIES = """
 FAULTS = {
     "dropped tail": (variant("tail", "i < input_dim1", "i < input_dim1 / 4 * 4"), r"output\[.*expected"),
     "write past the end": (
-        variant(
-            "overrun", "OUTPUT_STORE(row, sum);", "OUTPUT_STORE(row, sum); OUTPUT_STORE(output_size, 0);"
-        ),
+        variant("overrun", "OUTPUT_STORE(row, sum);", "OUTPUT_STORE(row, sum); OUTPUT_STORE(output_size, 0);"),
         "past the end of output",
     ),
     "unwritten output": (

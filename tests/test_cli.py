@@ -25,11 +25,7 @@ def cli(tmp_path, monkeypatch):
 def test_demo_draws_three_faces_with_a_tuned_kernel(cli, tmp_path):
     (tmp_path / "faces.png").write_text("the user's own")
     text = cli("demo")
-    assert (
-        "3 faces" in text
-        and "0.2543  0.1342  0.3911  0.3604" in text
-        and "* detection_output_ref" not in text
-    )
+    assert "3 faces" in text and "0.2543  0.1342  0.3911  0.3604" in text and "* detection_output_ref" not in text
     assert (tmp_path / "faces.png").read_text() == "the user's own"
     assert tuple(np.array(Image.open(tmp_path / "faces-2.png"))[100, 163]) == (0, 255, 90)
 
@@ -87,9 +83,7 @@ def test_new_writes_a_passing_test_and_overwrites_nothing(cli, python, tmp_path)
 def test_tune_plots_exports_and_merges(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path / "here"))
     arguments = ("softmax", "input=9x99")
-    assert "untuned choice" in cli(
-        "tune", *arguments, "--budget", "0", "--plot", "times.png", "--export", "fleet.json"
-    )
+    assert "untuned choice" in cli("tune", *arguments, "--budget", "0", "--plot", "times.png", "--export", "fleet.json")
     assert Image.open(tmp_path / "times.png").width > 100
     monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path / "there"))
     assert "tuned as" not in cli("explain", *arguments)

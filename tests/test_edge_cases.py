@@ -98,9 +98,7 @@ def test_proposal_orders_ties_and_nan_in_f16(scores, first):
     )
     attributes = {**PROPOSAL, "scale": [20], "clip_before_nms": False, "pre_nms_topn": 9, "post_nms_topn": 2}
     rois = [[0, 16 * first - 152, -152, 16 * first + 168, 168], [-1, 0, 0, 0, 0]]
-    expect_everywhere(
-        (rois, [scores[first], 0]), "proposal", probs, deltas, [99, 99, 1], nms_thresh=0.5, **attributes
-    )
+    expect_everywhere((rois, [scores[first], 0]), "proposal", probs, deltas, [99, 99, 1], nms_thresh=0.5, **attributes)
 
 
 def test_iou_next_to_the_threshold_rounds_as_a_division_does():
@@ -109,9 +107,7 @@ def test_iou_next_to_the_threshold_rounds_as_a_division_does():
     boxes[..., 3], boxes[:, 0, 2], boxes[:, 1, 2] = 1, 10 * widths, 7 * widths
     scores, pairs = np.tile(f32([2, 1]), len(widths)), np.repeat(np.arange(len(widths)), 2)
     for threshold, kept in ((np.float32(0.7), 2), (np.nextafter(np.float32(0.7), np.float32(0)), 1)):
-        for name, result in on_every_kernel(
-            "batched_nms", boxes.reshape(-1, 4), scores, pairs, threshold
-        ).items():
+        for name, result in on_every_kernel("batched_nms", boxes.reshape(-1, 4), scores, pairs, threshold).items():
             assert len(result) == kept * len(widths), name
 
 
@@ -122,9 +118,7 @@ def test_a_long_chain_keeps_every_other_box():
 
 
 def test_400000_equal_boxes():
-    assert ks.ops.nms(
-        np.tile(f32([0, 0, 1, 1]), (400_000, 1)), np.ones(400_000, np.float32), 0.5
-    ).tolist() == [0]
+    assert ks.ops.nms(np.tile(f32([0, 0, 1, 1]), (400_000, 1)), np.ones(400_000, np.float32), 0.5).tolist() == [0]
 
 
 def test_no_cap_on_disjoint_boxes():
@@ -269,9 +263,7 @@ def test_views_give_the_result_of_a_copy(primitive):
     for views in zip(*map(_views, inputs), strict=True):
         assert_same(op(*views, **attributes), want, tolerance=1e-6)
     on_device = [
-        ks.to_device(np.repeat(np.flip(x, -1), 2, -1))[
-            (slice(None),) * (x.ndim - 1) + (slice(None, None, -2),)
-        ]
+        ks.to_device(np.repeat(np.flip(x, -1), 2, -1))[(slice(None),) * (x.ndim - 1) + (slice(None, None, -2),)]
         for x in inputs
     ]
     assert_same(op(*on_device, **attributes), want, tolerance=1e-6)

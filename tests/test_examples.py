@@ -30,8 +30,6 @@ def test_dask_post_processes_and_tunes(tmp_path, monkeypatch):
     with dask_batch.local_cluster() as cluster, distributed.Client(cluster) as client:
         kept = dask_batch.run(client.get_executor(), range(4))
         results = ks.tune_all(workloads, client.get_executor(), budget=0)
-    assert kept == [
-        ks.ops.nms(*dask_batch.detector_output(image), 0.5, device="host").tolist() for image in range(4)
-    ]
+    assert kept == [ks.ops.nms(*dask_batch.detector_output(image), 0.5, device="host").tolist() for image in range(4)]
     assert [result.params for result in results] == workloads
     assert all("tuned as" in str(ks.select(params)) for params in workloads)

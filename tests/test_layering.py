@@ -34,7 +34,4 @@ def test_primitives_and_kernels_touch_no_driver():
 
 
 def test_importing_touches_no_device(python):
-    assert (
-        python("-c", "import pyopencl; pyopencl.get_platforms = None; import kernel_selector; print('ok')")
-        == "ok\n"
-    )
+    assert python("-c", "import pyopencl; pyopencl.get_platforms = None; import kernel_selector; print('ok')") == "ok\n"

@@ -10,9 +10,7 @@ from onnx.backend.test.case import node as onnx_cases
 
 import kernel_selector as ks
 
-REDUCTIONS = {
-    f"Reduce{op.title().replace('_', '')}": op for op in ("sum", "mean", "sum_square", "prod", "min", "max")
-}
+REDUCTIONS = {f"Reduce{op.title().replace('_', '')}": op for op in ("sum", "mean", "sum_square", "prod", "min", "max")}
 OPERATORS = (*REDUCTIONS, "ArgMax", "ArgMin", "TopK", "Softmax", "NonMaxSuppression", "RoiAlign")
 
 LEFT_OUT = {
@@ -52,9 +50,7 @@ def _run(operator, inputs, a):
         return ks.ops.non_max_suppression(*inputs, **a)
     aligned = a["coordinate_transformation_mode"] == b"half_pixel"
     size = (a["output_height"], a["output_width"])
-    return ks.ops.roi_align(
-        x, np.column_stack(rest[::-1]), size, a["spatial_scale"], a["sampling_ratio"], aligned
-    )
+    return ks.ops.roi_align(x, np.column_stack(rest[::-1]), size, a["spatial_scale"], a["sampling_ratio"], aligned)
 
 
 CASES = _cases()

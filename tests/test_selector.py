@@ -56,9 +56,7 @@ def test_ties_go_by_name_in_any_order_of_registration():
 
 
 def test_nothing_fits():
-    with pytest.raises(
-        ks.NoKernelError, match=r"reduce_row_sum: input is f16, but it takes f32; it does only sum"
-    ):
+    with pytest.raises(ks.NoKernelError, match=r"reduce_row_sum: input is f16, but it takes f32; it does only sum"):
         ks.select(ReduceParams(input="5:f16", op="max"), CPU, registry=ks.Registry([RowSum]))
 
 
@@ -94,10 +92,7 @@ def test_a_kernel_that_would_ignore_the_activation_is_rejected():
     raw = variant("raw", "OUTPUT_STORE(row, sum)", "output[row] = sum")
     selection = ks.select(ROWS.replace(activation="relu"), CPU, registry=ks.Registry([raw, RowSum]))
     assert selection.best.name == "reduce_row_sum" and "ignore the activation" in str(selection.rejected[0])
-    assert (
-        ks.ops.reduce(-np.ones((1, 3), np.float32), "sum", 1, activation=("leaky_relu", 0.5), kernel=RowSum)
-        == -1.5
-    )
+    assert ks.ops.reduce(-np.ones((1, 3), np.float32), "sum", 1, activation=("leaky_relu", 0.5), kernel=RowSum) == -1.5
 
 
 def test_selections_are_logged(caplog):

@@ -26,9 +26,7 @@ def test_eight_threads_share_ops_and_plans_from_the_first_compile_on():
             x = rng.standard_normal((64, 100), np.float32)
             place, rows = (ks.to_device if turn % 2 else np.asarray), rng.integers(1, 9)
             assert_same(ks.ops.top_k(place(x[:rows]), 3)[1], np.argsort(-x[:rows])[:, :3])
-            assert_same(
-                ks.ops.reduce(place(x.reshape(8, 8, 100)), "min", (0, 2)), x.reshape(8, 8, 100).min((0, 2))
-            )
+            assert_same(ks.ops.reduce(place(x.reshape(8, 8, 100)), "min", (0, 2)), x.reshape(8, 8, 100).min((0, 2)))
             assert_same(plan(place(x)), x.max(1))
         return True
 
@@ -139,6 +137,7 @@ def test_openvino_hides_no_device(python, modules):
 import sys
 sys.modules["openvino_telemetry"] = None  # or importing OpenVINO sends a usage event
 import {modules}
-print(len(kernel_selector.devices()), kernel_selector.ops.argmax([1.0, 3.0]), "CPU" in openvino.Core().available_devices)
+print(len(kernel_selector.devices()), kernel_selector.ops.argmax([1.0, 3.0]))
+print("CPU" in openvino.Core().available_devices)
 """
     assert python("-c", code).split() == [str(len(ks.devices())), "1", "True"]

@@ -16,11 +16,7 @@ def test_selected_kernels_fit_and_pass(primitive):
         recipe = Recipe.of(best.kernel, params, SMALL_GPU)
         recipe.check_limits()
         assert "double" not in recipe.text and "atom_" not in recipe.text
-        assert (
-            best.priority > ks.Priority.REFERENCE
-            or primitive == "prior_box"
-            or not params.inputs()["input"].size
-        )
+        assert best.priority > ks.Priority.REFERENCE or primitive == "prior_box" or not params.inputs()["input"].size
         if best.name not in checked:
             checked.add(best.name)
             ks.testing.check_kernel(best.kernel, case=name, limits=SMALL_GPU)

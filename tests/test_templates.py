@@ -108,6 +108,4 @@ def test_sources_are_dumped_and_stages_are_timed(tmp_path, monkeypatch):
     dumped = [file.read_text() for file in (tmp_path / "dump").iterdir()]
     assert len(dumped) == 2 and all(text in plan.source for text in dumped)
     times = plan.profile(*params.make_inputs(ks.Values(np.random.default_rng(0))))
-    assert (
-        len(times) == 2 and times[1].name.endswith("keep_top_k") and all(stage.seconds > 0 for stage in times)
-    )
+    assert len(times) == 2 and times[1].name.endswith("keep_top_k") and all(stage.seconds > 0 for stage in times)

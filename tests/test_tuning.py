@@ -73,9 +73,7 @@ def test_noise_does_not_displace_the_default(monkeypatch):
 
 
 def test_own_inputs_are_used_and_checked():
-    with ks.Registry(
-        [variant("a_positive", "sum += INPUT", "sum += (INPUT_LOAD(0) < 99) * INPUT"), RowSum]
-    ).activate():
+    with ks.Registry([variant("a_positive", "sum += INPUT", "sum += (INPUT_LOAD(0) < 99) * INPUT"), RowSum]).activate():
         assert ks.tune(ROWS, [np.full((64, 100), 100, np.float32)]).best.name == "reduce_row_sum"
         with pytest.raises(ks.InputError, match="64x100"):
             ks.tune(ROWS, [np.ones(3, np.float32)])
@@ -92,6 +90,11 @@ def test_the_budget_skips_and_an_interruption_keeps_what_was_finished(path):
         with pytest.raises(KeyboardInterrupt):
             ks.tune(ROWS, progress=interrupt)
         assert ks.select(ROWS).best.kernel.delay == 0
+
+
+def test_a_launch_that_would_outlast_the_budget_is_skipped():
+    with ks.Registry([variant("a"), variant("b", serial_steps=lambda self, params: 10**12)]).activate():
+        assert [trial.status for trial in ks.tune(ROWS)] == ["ok", "skipped"]
 
 
 def test_a_result_survives_a_restart_and_lapses_on_an_edit(python, tmp_path):
@@ -151,9 +154,7 @@ def test_eight_processes_lose_nothing(python, path):
 
 def test_a_kill_during_a_write_leaves_a_readable_file(path):
     dying = "import os\ncalls = iter([0, 0, 9])\nos.fsync = lambda _: os.kill(os.getpid(), next(calls))\n"
-    finished = subprocess.run(
-        [sys.executable, "-c", dying + _WRITER, "gpu", "5"], cwd=ROOT, capture_output=True
-    )
+    finished = subprocess.run([sys.executable, "-c", dying + _WRITER, "gpu", "5"], cwd=ROOT, capture_output=True)
     assert finished.returncode == -signal.SIGKILL and len(store.load(path).entries) == 2
     store.add([store.Entry(**_VERSION_1["entries"][0])])
     assert len(store.load(path).entries) == 3
@@ -173,9 +174,7 @@ def test_a_damaged_or_newer_file_is_reported_and_kept(path, content, message):
     assert path.read_text() == content
 
 
-@pytest.mark.parametrize(
-    "options", [{"delay": "0; while (1)"}, {"delay": 5}, {"delay": False}, {"name": "x"}]
-)
+@pytest.mark.parametrize("options", [{"delay": "0; while (1)"}, {"delay": 5}, {"delay": False}, {"name": "x"}])
 def test_stored_values_are_validated(tuned, path, options):
     content = json.loads(path.read_text())
     content["entries"][0]["options"] = options

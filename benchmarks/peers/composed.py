@@ -63,9 +63,7 @@ def detectron(rois: Any, deltas: Any, scores: Any, weights: Any, pixel: Any, a: 
     proper = (rois[:, 2:] > rois[:, :2]).all(1, keepdim=True)
     rows, labels = ((scores[:, 1:] > a["score_threshold"]) & proper).nonzero(as_tuple=True)
     chosen, best = boxes[rows, labels], scores[:, 1:][rows, labels].float()
-    return (
-        chosen[batched_nms(chosen, best, labels, a["nms_threshold"])[: a["max_detections_per_image"]]] - pixel
-    )
+    return chosen[batched_nms(chosen, best, labels, a["nms_threshold"])[: a["max_detections_per_image"]]] - pixel
 
 
 def detection_output_sort(rows: Any, a: dict[str, Any]) -> Any:

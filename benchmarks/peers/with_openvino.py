@@ -20,9 +20,7 @@ _CORE = ov.Core()
 
 
 def _create(opset: int, name: str, inputs: list[Any], attributes: dict[str, Any]) -> Any:
-    return (
-        NodeFactory(f"opset{opset}").create(name, [each.output(0) for each in inputs], attributes).output(0)
-    )
+    return NodeFactory(f"opset{opset}").create(name, [each.output(0) for each in inputs], attributes).output(0)
 
 
 def _nms(boxes: Any, scores: Any, most: int, iou: float, least: float, by_score: bool) -> Any:
@@ -37,23 +35,17 @@ def _graph(workload: Workload, x: list[Any], inputs: list[HostArray]) -> Any:
             boxes, scores = ops.unsqueeze(x[0], 0), ops.unsqueeze(x[1], [0, 1])
             return ops.gather(_nms(boxes, scores, len(inputs[1]), a["iou_threshold"], -1, False), 2, 1)
         case "non_max_suppression":
-            return _nms(
-                x[0], x[1], a["max_output_boxes_per_class"], a["iou_threshold"], a["score_threshold"], False
-            )
+            return _nms(x[0], x[1], a["max_output_boxes_per_class"], a["iou_threshold"], a["score_threshold"], False)
         case "detection_output":
             return _create(8, "DetectionOutput", x, {**a, "keep_top_k": [a["keep_top_k"]]})
         case "proposal":
             return _create(4, "Proposal", x, a)
         case "detectron_detection_output":
-            return _create(
-                6, "ExperimentalDetectronDetectionOutput", x, {**a, "class_agnostic_box_regression": False}
-            )
+            return _create(6, "ExperimentalDetectronDetectionOutput", x, {**a, "class_agnostic_box_regression": False})
         case "roi_pooling":
             return ops.roi_pooling(*x, [a["output_size"]] * 2, a["spatial_scale"], "max")
         case "ps_roi_pooling":
-            return ops.psroi_pooling(
-                *x, a["output_dim"], a["group_size"], a["spatial_scale"], 1, 1, "average"
-            )
+            return ops.psroi_pooling(*x, a["output_dim"], a["group_size"], a["spatial_scale"], 1, 1, "average")
         case "roi_align":
             boxes, images = ops.gather(x[1], [1, 2, 3, 4], 1), ops.convert(ops.gather(x[1], 0, 1), np.int32)
             side, ratio = a["output_size"], max(a["sampling_ratio"], 0)
@@ -73,7 +65,5 @@ def peers(workload: Workload, inputs: list[HostArray], gpu: bool) -> Iterator[Pe
     parameters = [ops.parameter(x.shape, x.dtype) for x in inputs]
     if (result := _graph(workload, parameters, inputs)) is not None:
         model = ov.Model([ops.result(result)], parameters)
-        request = _CORE.compile_model(
-            model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}
-        ).create_infer_request()
+        request = _CORE.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"}).create_infer_request()
         yield Peer("OpenVINO", lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0])

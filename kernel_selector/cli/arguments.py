@@ -25,9 +25,7 @@ DeviceName: TypeAlias = Annotated[
 ]
 Scripts: TypeAlias = Annotated[
     list[Path] | None,
-    typer.Option(
-        "--load", exists=True, dir_okay=False, help="Run this Python file first, to register its kernels."
-    ),
+    typer.Option("--load", exists=True, dir_okay=False, help="Run this Python file first, to register its kernels."),
 ]
 
 
@@ -60,8 +58,4 @@ def _parse_value(text: str) -> Any:
     try:
         return json.loads("null" if text == "None" else text)
     except ValueError:
-        return (
-            [_parse_value(item.strip()) for item in text.strip("()[]").split(",") if item]
-            if "," in text
-            else text
-        )
+        return [_parse_value(item.strip()) for item in text.strip("()[]").split(",") if item] if "," in text else text

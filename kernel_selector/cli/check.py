@@ -22,12 +22,8 @@ _GENERATED_WHEN_SANITIZING = 4
 
 
 def check(
-    kernels: Annotated[
-        list[str] | None, typer.Argument(metavar="[KERNEL]...", help="By default, all.")
-    ] = None,
-    generated: Annotated[
-        int | None, typer.Option(min=0, help="Random cases per kernel, besides the samples.")
-    ] = None,
+    kernels: Annotated[list[str] | None, typer.Argument(metavar="[KERNEL]...", help="By default, all.")] = None,
+    generated: Annotated[int | None, typer.Option(min=0, help="Random cases per kernel, besides the samples.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other cases.")] = 0,
     max_elements: Annotated[int | None, typer.Option(min=1, help="Leave out larger cases.")] = None,
     sanitized: Annotated[bool, typer.Option("--sanitize", help="Run small cases under Oclgrind.")] = False,
@@ -37,9 +33,7 @@ def check(
     """Check kernels against their primitives' NumPy references. Exits with 1 if any fails."""
     load_scripts(load)
     registry = current_registry()
-    names = [registry.kernel(name).name for name in kernels or ()] or [
-        each.name for each in registry.kernels()
-    ]
+    names = [registry.kernel(name).name for name in kernels or ()] or [each.name for each in registry.kernels()]
     if generated is None:
         generated = _GENERATED_WHEN_SANITIZING if sanitized else DEFAULT_GENERATED
     if sanitized:
@@ -69,9 +63,7 @@ def check(
     raise typer.Exit(1 if failed else 0)
 
 
-def _check(
-    device: str | None, generated: int, seed: int, max_elements: int | None, name: str
-) -> tuple[str, str]:
+def _check(device: str | None, generated: int, seed: int, max_elements: int | None, name: str) -> tuple[str, str]:
     try:
         report = check_kernel(name, device=device, generated=generated, seed=seed, max_elements=max_elements)
     except CheckError as error:

@@ -1,5 +1,6 @@
 """The `demo` command: a real face detector's raw output, turned into boxes."""
 
+import functools
 import itertools
 import statistics
 import timeit
@@ -23,9 +24,7 @@ _GREEN = (0, 255, 90)
 
 def demo(
     device: DeviceName = None,
-    output: Annotated[
-        Path | None, typer.Option(help="The picture to write; by default a new faces.png.")
-    ] = None,
+    output: Annotated[Path | None, typer.Option(help="The picture to write; by default a new faces.png.")] = None,
 ) -> None:
     """Find the faces in a sample picture from an SSD detector's raw output, and draw them."""
     with np.load(_SAMPLES / "ssd_faces.npz") as sample:
@@ -41,18 +40,15 @@ def demo(
     selection = select(params, device)
     say(f"{selection}\n")
 
-    plans = {
-        name: compile(params, device, kernel=name) for name in ("detection_output_ref", selection.best.name)
-    }
+    plans = {name: compile(params, device, kernel=name) for name in ("detection_output_ref", selection.best.name)}
     rows = plans[selection.best.name](*inputs.values())[0, 0]
     faces = rows[: np.argmax(rows[:, 0] == -1), 2:]
     say(f"{len(faces)} faces")
     table(("score", "x0", "y0", "x1", "y1"), ([f"{value:.4f}" for value in face] for face in faces))
     say()
     for name, plan in plans.items():
-        seconds = statistics.median(
-            timeit.repeat(lambda plan=plan: plan(*inputs.values()), number=1, repeat=21)
-        )  # type: ignore[misc]
+        run = functools.partial(plan, *inputs.values())
+        seconds = statistics.median(timeit.repeat(run, number=1, repeat=21))
         say(f"{name:<24}{seconds * 1e6:9.0f} us")
 
     names = (Path(f"faces-{number}.png" if number > 1 else "faces.png") for number in itertools.count(1))

@@ -23,9 +23,7 @@ Recorded: TypeAlias = Annotated[
 
 def devices(
     device: DeviceName = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the chosen device's record instead.")
-    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the chosen device's record instead.")] = False,
 ) -> None:
     """List the OpenCL devices, best first. A star marks the one in use."""
     chosen = None if runtime.is_host(device) and not as_json else runtime.device_info(device)

@@ -22,9 +22,7 @@ _SCAFFOLD = Path(__file__).parent / "scaffold"
 
 def new(
     primitive: Primitive,
-    name: Annotated[
-        str, typer.Argument(help="The kernel's name; the primitive's name is put before it.")
-    ] = "custom",
+    name: Annotated[str, typer.Argument(help="The kernel's name; the primitive's name is put before it.")] = "custom",
     folder: Annotated[Path, typer.Option(help="Where to write.")] = Path(),
     load: Scripts = None,
 ) -> None:
@@ -70,9 +68,7 @@ def _main_template(reference: AnyKernel) -> str:
     """The template that does the reference kernel's work: the one called `ref`, or else its first."""
     samples = reference.params_type.samples()
     if not samples:
-        raise InputError(
-            f"{reference.params_type.primitive} has no samples to take the reference's stages from"
-        )
+        raise InputError(f"{reference.params_type.primitive} has no samples to take the reference's stages from")
     stages = reference.stages(next(iter(samples.values())), DeviceInfo(name="any", kind="gpu"))
     templates = [str(stage.template) for stage in stages]
     return next((each for each in templates if each.endswith("ref.cl.j2")), templates[0])

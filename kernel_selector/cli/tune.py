@@ -17,19 +17,13 @@ from .terminal import console, printable, say
 
 
 def tune(
-    primitive: Annotated[
-        str | None, typer.Argument(help="A primitive's name, or a workload file (.json).")
-    ] = None,
+    primitive: Annotated[str | None, typer.Argument(help="A primitive's name, or a workload file (.json).")] = None,
     fields: Fields = None,
     budget: Annotated[float, typer.Option(min=0, help="Seconds for each workload.")] = tuner.DEFAULT_BUDGET,
     deny: Annotated[list[str] | None, typer.Option(help="Leave this kernel out.")] = None,
-    plot: Annotated[
-        Path | None, typer.Option(help="Draw the times into this picture (.png, .svg, .pdf).")
-    ] = None,
+    plot: Annotated[Path | None, typer.Option(help="Draw the times into this picture (.png, .svg, .pdf).")] = None,
     merge: Annotated[list[Path] | None, typer.Option(help="First add the results in this file.")] = None,
-    export: Annotated[
-        Path | None, typer.Option(help="Last, add this machine's results to this file.")
-    ] = None,
+    export: Annotated[Path | None, typer.Option(help="Last, add this machine's results to this file.")] = None,
     device: DeviceName = None,
     load: Scripts = None,
 ) -> None:
@@ -41,12 +35,8 @@ def tune(
         workloads = load_workloads(primitive)
     else:
         workloads = [parse_params(primitive, fields)] if primitive else []
-    if plot and not (
-        importlib.util.find_spec("matplotlib") and plot.suffix.lower() in (".png", ".svg", ".pdf")
-    ):
-        raise InputError(
-            f"--plot needs matplotlib (the `plot` extra) and a .png, .svg or .pdf file, got {plot}"
-        )
+    if plot and not (importlib.util.find_spec("matplotlib") and plot.suffix.lower() in (".png", ".svg", ".pdf")):
+        raise InputError(f"--plot needs matplotlib (the `plot` extra) and a .png, .svg or .pdf file, got {plot}")
     if merge:
         say(f"Merged {store.merge_tuning(*merge)} results into {store.store_path()}")
 
@@ -54,9 +44,7 @@ def tune(
     for number, params in enumerate(workloads, 1):
 
         def report(trial: Trial, number: int = number) -> None:
-            console(stderr=True).print(
-                printable(f"[{number}/{len(workloads)}] {trial.label}: {trial.status}")
-            )
+            console(stderr=True).print(printable(f"[{number}/{len(workloads)}] {trial.label}: {trial.status}"))
 
         results.append(tuner.tune(params, device=device, budget=budget, deny=deny or (), progress=report))
         say(results[-1])
@@ -77,9 +65,7 @@ def _plot(results: Sequence[TuningResult], target: Path) -> None:
     panels = figure.subplots(len(results), squeeze=False, height_ratios=heights)[:, 0]
     for panel, result, trials in zip(panels, results, timed, strict=True):
         colours = ["tab:green" if trial is result.best else "tab:gray" for trial in trials]
-        bars = panel.barh(
-            [t.label for t in trials], [t.microseconds for t in trials], color=colours, log=True
-        )
+        bars = panel.barh([t.label for t in trials], [t.microseconds for t in trials], color=colours, log=True)
         panel.bar_label(bars, fmt="%.0f", padding=2)
         panel.invert_yaxis()
         panel.set_xlabel("microseconds")

@@ -24,9 +24,7 @@ def as_rois(items: Sequence[Any]) -> Any:
         return items
     for image, array in enumerate(arrays):
         if array.shape[1:] != (4,) or array.dtype.kind not in "fiu":
-            raise InputError(
-                f"rois[{image}] must be numbers of the shape (L, 4), got {array.dtype} {array.shape}"
-            )
+            raise InputError(f"rois[{image}] must be numbers of the shape (L, 4), got {array.dtype} {array.shape}")
     if any(map(is_on_device, arrays)):
         return _joiner(tuple(signatures(arrays, ["rois"] * len(arrays))))(arrays)
     rows = [np.insert(array.astype(np.float32), 0, image, 1) for image, array in enumerate(arrays)]
@@ -41,9 +39,7 @@ def _joiner(key: tuple[Signature, ...]) -> Binding:
     stages, rows = [], 0
     for image, each in enumerate(arguments):
         scalars = {"image": image, "first_row": rows}
-        stages.append(
-            Stage("roi/join.cl.j2", each.desc.shape[0], scalars=scalars, aliases={"boxes": each.name})
-        )
+        stages.append(Stage("roi/join.cl.j2", each.desc.shape[0], scalars=scalars, aliases={"boxes": each.name}))
         rows += each.desc.shape[0]
     inputs = {each.name: each.desc for each in arguments}
     recipe = Recipe("join", stages, inputs, {"rois": TensorDesc(shape=(rows, 5))}, device.info)

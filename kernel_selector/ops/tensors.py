@@ -69,9 +69,7 @@ def top_k(
     return call(TopKParams, locals())
 
 
-def softmax(
-    x: Any, axis: int = _SOFTMAX.axis, *, kernel: KernelLike | None = None, device: DeviceLike = None
-) -> Any:
+def softmax(x: Any, axis: int = _SOFTMAX.axis, *, kernel: KernelLike | None = None, device: DeviceLike = None) -> Any:
     """Softmax along an axis. Inputs of `-inf` give 0."""
     return call(SoftmaxParams, locals())
 

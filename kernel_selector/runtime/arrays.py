@@ -32,24 +32,12 @@ class DeviceArray(Array):
         return np.asarray(self.get(), dtype)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class DeviceTensor:
     """A device array in another layout or with padding: its description, and its memory as a flat array."""
 
     desc: TensorDesc
     storage: Array
-
-    def __post_init__(self) -> None:
-        storage, desc = self.storage, self.desc
-        if (
-            storage.dtype != desc.numpy_dtype
-            or storage.nbytes < desc.nbytes
-            or not storage.flags.c_contiguous
-        ):
-            raise InputError(
-                f"{desc} needs contiguous storage of {desc.offset + desc.span} {desc.numpy_dtype} elements, "
-                f"got {storage.size} of {storage.dtype} with strides {storage.strides}"
-            )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,14 +55,10 @@ class DeviceTensor:
         return np.asarray(self.get(), dtype)
 
 
-def describe_view(
-    shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...], offset: int
-) -> TensorDesc:
+def describe_view(shape: tuple[int, ...], dtype: np.dtype[Any], strides: tuple[int, ...], offset: int) -> TensorDesc:
     """Describe a view from its strides and offset in bytes."""
     if not dtype.isnative or any(step % dtype.itemsize for step in (*strides, offset)):
-        raise InputError(
-            f"a device array must be aligned and in native byte order, got {dtype} with strides {strides}"
-        )
+        raise InputError(f"a device array must be aligned and in native byte order, got {dtype} with strides {strides}")
     steps = tuple(step // dtype.itemsize for step in strides)
     return TensorDesc.from_strides(shape, dtype, steps, offset // dtype.itemsize)
 
@@ -99,11 +83,10 @@ def download(array: Array | DeviceTensor, queue: cl.CommandQueue | None = None) 
         return array.get()
     desc = describe_view(array.shape, array.dtype, array.strides, array.offset)
     memory = np.empty(desc.span, array.dtype)
-    if array.base_data is not None and desc.size:
+    if desc.size:
+        buffer: Any = array.base_data
         queue = queue or array.queue or get_device(array.context).queue
-        cl.enqueue_copy(
-            queue, memory, array.base_data, src_offset=desc.offset * desc.itemsize, wait_for=array.events
-        )
+        cl.enqueue_copy(queue, memory, buffer, src_offset=desc.offset * desc.itemsize, wait_for=array.events)
     return np.ndarray(array.shape, array.dtype, memory, desc.origin * desc.itemsize, array.strides).copy()
 
 
@@ -133,7 +116,7 @@ def to_device(array: Any, device: DeviceLike = None) -> Any:
         return wrap(None, desc, opened)
     try:
         opened.trim_pool(desc.nbytes)
-        buffer = opened.pool(desc.nbytes)
+        buffer: Any = opened.pool(desc.nbytes)
         if not opened.in_order:
             cl.enqueue_barrier(opened.queue)
         cl.enqueue_copy(opened.queue, buffer, np.ascontiguousarray(host, desc.numpy_dtype))
@@ -144,9 +127,7 @@ def to_device(array: Any, device: DeviceLike = None) -> Any:
 
 def leading_rows(array: DeviceArray, count: DeviceArray) -> DeviceArray:
     """Wait for a count on the device, and view that many rows of a dense array."""
-    fetched = np.empty((), count.dtype)
-    cl._cl._enqueue_read_buffer(count.queue, count.base_data, fetched)  # type: ignore[arg-type]  # 3 us less than enqueue_copy
-    rows = int(fetched)
+    rows = get_device(count.queue).read_count(count.base_data)
     return DeviceArray(
         None, (rows, *array.shape[1:]), array.dtype, "C", array.allocator, array.base_data, 0, array.strides,
         None, None, True, array.size // max(array.shape[0], 1) * rows, array.context, array.queue,

@@ -17,20 +17,17 @@ from .launcher import Launcher, rearranger
 from .signature import Argument
 
 _CACHED_UPLOAD_BYTES = 256
-_UPLOAD = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+# With READ_ONLY, Intel's CPU runtime copies twenty times slower.
+_UPLOAD = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
 
 
 class Binding:
     """Host arrays in, host arrays out; with any device array in, device arrays out and no waiting."""
 
-    def __init__(
-        self, launcher: Launcher, arguments: Sequence[Argument], params: Params | None = None
-    ) -> None:
+    def __init__(self, launcher: Launcher, arguments: Sequence[Argument], params: Params | None = None) -> None:
         self.launcher = launcher
         wanted = launcher.recipe.inputs
-        self._checker = (
-            params if params and type(params).check_host_input is not Params.check_host_input else None
-        )
+        self._checker = params if params and type(params).check_host_input is not Params.check_host_input else None
         self._packers = [None if each.device else _host_packer(wanted[each.name]) for each in arguments]
         self._copiers = [
             rearranger(each.desc, wanted[each.name], launcher.device)
@@ -39,17 +36,17 @@ class Binding:
             for each in arguments
         ]
         plain = all(desc.dense and not desc.offset for desc in launcher.recipe.outputs.values())
-        self._on_host = (
-            plain and not (params and params.results_on_device) and not any(each.device for each in arguments)
-        )
+        self._from_host = not any(each.device for each in arguments)
+        self._fetches = plain and not (params and params.results_on_device)
         self._foreign = any(each.device not in (None, launcher.device) for each in arguments)
 
     def __call__(self, arrays: list[Any]) -> Any:
         drivers.enter()
         try:
-            if self._on_host:
-                results = self.launcher.run_on_host_arrays([self._pack(i, x) for i, x in enumerate(arrays)])
-                results = [x if x.ndim else x[()] for x in results]
+            if self._from_host:
+                packed = [self._pack(place, array) for place, array in enumerate(arrays)]
+                results = self.launcher.run_on_host_arrays(packed, self._fetches)
+                results = [x if x.shape or not self._fetches else x[()] for x in results]
             else:
                 buffers, pending = self._buffers(arrays)
                 results = self.launcher.run_on_device(buffers, pending)
@@ -121,11 +118,7 @@ def _host_packer(desc: TensorDesc) -> Callable[[HostArray], HostArray]:
 
     def contiguous(array: HostArray) -> HostArray:
         flags = array.flags
-        return (
-            array
-            if flags.c_contiguous and flags.aligned and array.dtype == dtype
-            else array.astype(dtype, "C")
-        )
+        return array if flags.c_contiguous and flags.aligned and array.dtype == dtype else array.astype(dtype, "C")
 
     def scattered(array: HostArray) -> HostArray:
         memory = np.zeros(desc.offset + desc.span, dtype)

@@ -17,7 +17,5 @@ def prepare() -> None:
             ctypes.CDLL(str(folder / "libtbb.so.12"), ctypes.RTLD_GLOBAL)
             # The wheel's own .icd file holds a placeholder path.
             listed = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
-            os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(
-                filter(None, dict.fromkeys([*listed, str(runtime)]))
-            )
+            os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(filter(None, dict.fromkeys([*listed, str(runtime)])))
             return

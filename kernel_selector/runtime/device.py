@@ -6,6 +6,7 @@ import threading
 import weakref
 from typing import Any, TypeAlias
 
+import numpy as np
 import pyopencl as cl
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
@@ -33,6 +34,7 @@ class Device:
         # A buffer returns to the pool while launches may still use it. That is safe because
         # its next user is on the same queue, and so runs after them.
         self.pool = MemoryPool(ImmediateAllocator(queue))
+        self._count_lock = threading.Lock()
         self._max_idle_bytes = min(_MAX_IDLE_BYTES, self.info.global_memory // 8)
 
     def trim_pool(self, needed: int) -> None:
@@ -40,6 +42,20 @@ class Device:
         pool = self.pool
         if pool.managed_bytes - pool.active_bytes > self._max_idle_bytes + needed:
             pool.free_held()
+
+    def read_count(self, buffer: Any) -> int:
+        """Wait for the queue, and fetch a buffer's one i64."""
+        with self._count_lock:
+            # The private function takes 3 us less than `enqueue_copy`.
+            cl._cl._enqueue_read_buffer(self.queue, buffer, self._count)
+            return int(self._count[0])
+
+    @functools.cached_property
+    def _count(self) -> Any:
+        """Pinned memory: a copy into it can queue up behind the kernels, where one into other memory waits first."""
+        buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, 8)
+        mapped, _ = cl.enqueue_map_buffer(self.queue, buffer, cl.map_flags.WRITE, 0, (1,), np.dtype(np.int64))
+        return mapped
 
     def __repr__(self) -> str:
         return f"<Device {self.info}>"

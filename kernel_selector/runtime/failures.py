@@ -14,7 +14,5 @@ def as_device_error(error: BaseException, action: str, device: Device) -> Device
     with contextlib.suppress(cl.Error):
         device.queue.finish()
     device.pool.free_held()
-    cause = (
-        "it ran out of memory" if isinstance(error, cl.MemoryError | MemoryError) else "its driver refused"
-    )
+    cause = "it ran out of memory" if isinstance(error, cl.MemoryError | MemoryError) else "its driver refused"
     return DeviceError(f"{action} failed on {device.info}, because {cause}: {error}")

@@ -2,13 +2,14 @@
 
 import types
 import weakref
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
 from ..dtypes import HostArray
 
-POOLED_FROM_BYTES = 2**20
+_POOLED_FROM_BYTES = 2**20
 """Fresh memory costs a page fault per page, which for a large result takes longer than the kernel."""
 _MAX_IDLE_BYTES = 2**29
 _CACHE_LINE = 64
@@ -19,8 +20,11 @@ _IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _idle: dict[int, HostArray] = {}
 
 
-def pooled_empty(shape: tuple[int, ...], dtype: np.dtype[np.generic], nbytes: int) -> HostArray:
-    """An uninitialised array whose memory is reused once it and all its views are gone."""
+def empty(shape: tuple[int, ...], dtype: np.dtype[np.generic], size: int) -> HostArray:
+    """An uninitialised array. A large one's memory is reused once it and all its views are gone."""
+    nbytes = size * dtype.itemsize
+    if nbytes < _POOLED_FROM_BYTES:
+        return np.empty(shape, dtype)
     block = _take(nbytes + _CACHE_LINE)
     # NumPy makes `lease` the base of every view of it, because its own base is not an array.
     lease = np.frombuffer(block.data, np.uint8, nbytes, -block.ctypes.data % _CACHE_LINE)
@@ -48,8 +52,10 @@ def clear() -> None:
     _idle.clear()
 
 
-def lend(context: cl.Context, array: HostArray) -> cl.Buffer:
-    """A buffer that is the contiguous array's own memory."""
+def lend(context: cl.Context, array: HostArray) -> Any:
+    """A buffer that is the contiguous array's own memory, or `None` for an empty array."""
+    if not array.size:
+        return None
     if not array.flags.writeable:
         # pyopencl insists on a writable array, though kernels take their inputs as const.
         interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}

@@ -17,6 +17,9 @@ from .device import Device
 from .programs import get_program
 
 _enqueue = cl.enqueue_nd_range_kernel
+# `enqueue_copy` takes 3 us to choose between these.
+_read: Any = cl._cl._enqueue_read_buffer
+_write: Any = cl._cl._enqueue_write_buffer
 
 
 class Launcher:
@@ -40,8 +43,9 @@ class Launcher:
     @property
     def local_memory(self) -> int:
         """The most bytes of local memory that a stage uses."""
-        query = (cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.device.cl_device)
-        return max((program.kernel.get_work_group_info(*query) for program, *_ in self._steps), default=0)
+        query: Any = cl.kernel_work_group_info.LOCAL_MEM_SIZE
+        kernels = (step[0].kernel for step in self._steps)
+        return max((int(each.get_work_group_info(query, self.device.cl_device)) for each in kernels), default=0)
 
     def enqueue(self, queue: cl.CommandQueue, buffers: Sequence[Any], wait_for: Any = None) -> list[cl.Event]:
         """Launch every stage on the buffers of the recipe's tensors."""
@@ -78,36 +82,40 @@ class Launcher:
             results.append(DeviceTensor(laid_out, array) if laid_out else array)
         return results
 
-    def run_on_host_arrays(self, inputs: list[HostArray]) -> list[HostArray]:
-        """From contiguous host arrays to the outputs' memory, as host arrays."""
+    def run_on_host_arrays(self, inputs: list[HostArray], fetch: bool) -> list[Any]:
+        """From contiguous host arrays to host arrays or, without `fetch`, to device arrays. It waits."""
         device = self.device
         queue, allocate = device.queue, device.pool.allocate
-        results = [
-            np.empty(shape, dtype)
-            if size * dtype.itemsize < host_memory.POOLED_FROM_BYTES
-            else host_memory.pooled_empty(shape, dtype, size * dtype.itemsize)
-            for shape, dtype, _, size, _ in self._outputs
-        ]
         try:
             if device.works_in_host_memory:
-                device.trim_pool(self._total_bytes)
-                buffers: list[Any] = [
-                    host_memory.lend(device.context, x) if x.size else None for x in inputs + results
+                buffers = [host_memory.lend(device.context, x) for x in inputs]
+            else:
+                buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
+                # Dropping one of these events waits for its copy.
+                _uploads = [
+                    _write(queue, b, x, is_blocking=False) for b, x in zip(buffers, inputs, strict=True) if x.size
                 ]
+            if not fetch:
+                results = self.run_on_device(buffers)
+                queue.finish()
+                return results
+            results = [host_memory.empty(shape, dtype, size) for shape, dtype, _, size, _ in self._outputs]
+            if device.works_in_host_memory:
+                device.trim_pool(self._total_bytes)
+                buffers += [host_memory.lend(device.context, x) for x in results]
                 buffers += [allocate(nbytes) if nbytes else None for nbytes in self._scratch_bytes]
-                pending = self.enqueue(queue, buffers)[-1:]
+                for event in self.enqueue(queue, buffers)[-1:]:
+                    event.wait()
             else:
                 own = self.allocate()
-                buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
-                pending = _copy_all(queue, buffers, inputs)
                 self.enqueue(queue, buffers + own)
-                pending += _copy_all(queue, results, own)
-            for event in reversed(pending):
-                event.wait()
+                for buffer, result in zip(own, results, strict=False):
+                    if result.size:
+                        _read(queue, buffer, result)
+            return results
         except BaseException:
             queue.finish()  # nothing may run on in memory that is about to be freed
             raise
-        return results
 
     def profile(self, inputs: list[Any]) -> list[tuple[str, float]]:
         """Run once, and return each stage's name and its seconds on the device."""
@@ -121,13 +129,6 @@ class Launcher:
             (launch.source.entry, (event.profile.end - event.profile.start) * 1e-9)
             for launch, event in zip(self.recipe.launches, events, strict=True)
         ]
-
-
-def _copy_all(queue: cl.CommandQueue, targets: Sequence[Any], sources: Sequence[Any]) -> list[cl.Event]:
-    pairs = zip(targets, sources, strict=False)
-    return [
-        cl.enqueue_copy(queue, a, b, is_blocking=False) for a, b in pairs if a is not None and b is not None
-    ]
 
 
 def _array_facts(

@@ -29,9 +29,7 @@ _build_lock = threading.RLock()
 class Program:
     """A compiled stage. Hold `lock` from setting its arguments until it is enqueued."""
 
-    def __init__(
-        self, built: cl.Program, entry: str, argument_types: tuple[np.dtype[Any] | None, ...]
-    ) -> None:
+    def __init__(self, built: cl.Program, entry: str, argument_types: tuple[np.dtype[Any] | None, ...]) -> None:
         self.kernel = cl.Kernel(built, entry)
         self.kernel.set_scalar_arg_dtypes(argument_types)
         self.lock = threading.Lock()
@@ -80,9 +78,7 @@ def _compile(
         except cl.Error as error:
             raise CompileError(_explain(template, text, str(error))) from None
     if entry not in built.kernel_names.split(";"):
-        raise CompileError(
-            f"{template} has no entry point: put its body in {{% call kernel() %}} ... {{% endcall %}}"
-        )
+        raise CompileError(f"{template} has no entry point: put its body in {{% call kernel() %}} ... {{% endcall %}}")
     if path:
         with contextlib.suppress(OSError):
             _keep(path, built.binaries[built.devices.index(device)])

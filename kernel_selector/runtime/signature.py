@@ -24,12 +24,16 @@ def signatures(arrays: list[Any], names: Sequence[str]) -> list[Signature]:
         if type(array) is np.ndarray:
             found.append((array.shape, array.dtype, array.strides))
         elif isinstance(array, Array):
-            found.append(
-                (array.shape, array.dtype, array.strides, array.offset, array.queue or array.context)
-            )
+            found.append((array.shape, array.dtype, array.strides, array.offset, array.queue or array.context))
         elif isinstance(array, DeviceTensor):
             storage = array.storage
-            found.append((array.desc, storage.offset, storage.queue or storage.context))
+            found.append(
+                (
+                    array.desc,
+                    (storage.nbytes, storage.strides, storage.offset),
+                    storage.queue or storage.context,
+                )
+            )
         else:
             place = len(found)
             array = arrays[place] = as_host_array(array, names[place])
@@ -51,7 +55,11 @@ class Argument:
     def read(cls, params_type: type[Params], name: str, signature: Signature) -> "Argument":
         try:
             match signature:
-                case (TensorDesc() as desc, offset, queue):
+                case (TensorDesc() as desc, (nbytes, strides, offset), queue):
+                    if nbytes < desc.nbytes or strides != (desc.itemsize,):
+                        raise InputError(
+                            f"{name}: {desc} needs flat storage of {desc.nbytes} bytes, got {nbytes} with strides {strides}"
+                        )
                     moved = desc.model_copy(update={"offset": desc.offset + offset // desc.itemsize})
                     return cls(name, moved, get_device(queue))
                 case (shape, dtype, strides, offset, queue):

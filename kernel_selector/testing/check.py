@@ -53,9 +53,7 @@ def check_kernel(
     opened = get_device(device)
     cases = _cases(kernel, limits or opened.info, seed, max_elements)
     chosen = cases.all(generated) if case is None else list(filter(None, [cases.named(case)]))
-    if not any(desc.size for each in chosen for desc in each.params.outputs().values()) and not (
-        case and chosen
-    ):
+    if not any(desc.size for each in chosen for desc in each.params.outputs().values()) and not (case and chosen):
         wanted = "any sample or generated params" if case is None else f"a case named {case!r}"
         raise CheckError(f"no case ran: {cases.kernel.name} does not support {wanted} on {cases.device}")
     for each in sorted(chosen, key=lambda each: each.size):
@@ -84,10 +82,7 @@ def kernel_tests(
     for kernel in kernels or current_registry().kernels():
         cases = _cases(kernel, get_device(device).info, seed, None)
         names: list[str | None] = [case.name for case in cases.all(generated)]
-        tests += [
-            pytest.param(kernel, name, id=f"{cases.kernel.name}-{name or 'no-case'}")
-            for name in names or [None]
-        ]
+        tests += [pytest.param(kernel, name, id=f"{cases.kernel.name}-{name or 'no-case'}") for name in names or [None]]
 
     @pytest.mark.parametrize(("kernel", "case"), tests)
     def test(kernel: KernelLike, case: str | None) -> None:
@@ -98,9 +93,7 @@ def kernel_tests(
 
 
 def _cases(kernel: KernelLike, device: DeviceInfo, seed: int, max_elements: int | None) -> Cases:
-    return Cases(
-        current_registry().kernel(kernel), device, seed, not isinstance(kernel, Kernel), max_elements
-    )
+    return Cases(current_registry().kernel(kernel), device, seed, not isinstance(kernel, Kernel), max_elements)
 
 
 def _expression(kernel: KernelLike) -> str:

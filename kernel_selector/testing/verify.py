@@ -66,7 +66,7 @@ class _GuardedBuffer:
         return after
 
     def values(self, memory: HostArray) -> HostArray:
-        return self._elements(memory)[self._places()].reshape(self.desc.shape)
+        return np.reshape(self._elements(memory)[self._places()], self.desc.shape)
 
     def stray_write(self, memory: HostArray) -> str | None:
         for side, zone in (
@@ -91,9 +91,7 @@ def verify(launcher: Launcher, expected: Expectation, runs: int = len(_POISONS))
     wanted = dict(zip(recipe.outputs, expected.outputs, strict=True))
     earlier: dict[str, HostArray] = {}
     for poison in _POISONS[: 1 if _is_simulated(launcher.device) else runs]:
-        buffers = {
-            n: _GuardedBuffer(d, given.get(n), poison, launcher.device) for n, d in recipe.tensors.items()
-        }
+        buffers = {n: _GuardedBuffer(d, given.get(n), poison, launcher.device) for n, d in recipe.tensors.items()}
         launcher.enqueue(queue, [each.buffer for each in buffers.values()])
         queue.finish()
         memories = {name: each.fetch() for name, each in buffers.items()}
@@ -112,9 +110,7 @@ def verify(launcher: Launcher, expected: Expectation, runs: int = len(_POISONS))
     return None
 
 
-def _difference(
-    name: str, got: HostArray, want: HostArray, rtol: float, atol: Any, poison: int
-) -> str | None:
+def _difference(name: str, got: HostArray, want: HostArray, rtol: float, atol: Any, poison: int) -> str | None:
     wrong = np.asarray(got != want)
     if want.dtype.kind == "f" and wrong.any():
         with np.errstate(all="ignore"):

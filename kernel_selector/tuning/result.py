@@ -46,11 +46,7 @@ class TuningResult:
         width = max(len(trial.label) for trial in self.trials)
         lines = [f"{self.params} on {self.device}"]
         for trial in self.trials:
-            outcome = (
-                f"{trial.microseconds:10.1f} us"
-                if trial.microseconds
-                else f"{trial.status:>13}: {trial.detail}"
-            )
+            outcome = f"{trial.microseconds:10.1f} us" if trial.microseconds else f"{trial.status:>13}: {trial.detail}"
             note = "  (the untuned choice)" if trial.label == self.untuned.label else ""
             lines.append(f"  {'*' if trial is self.best else ' '} {trial.label:<{width}} {outcome}{note}")
         return "\n".join(lines)

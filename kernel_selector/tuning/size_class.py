@@ -26,4 +26,4 @@ def size_class(value: Any, name: str = "") -> Hashable:
         return tuple(size_class(item, name) for item in value)
     if isinstance(value, int) and (name == "shape" or value > _EXACT_UP_TO):
         return ceil_pow2(value)
-    return None if isinstance(value, float) else value  # type: ignore[no-any-return]
+    return None if isinstance(value, float) else value

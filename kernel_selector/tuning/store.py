@@ -55,9 +55,7 @@ class TuningFile(BaseModel):
     def _refuse_newer(cls, content: Any) -> Any:
         version = content.get("version") if isinstance(content, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise ValueError(
-                f"version {version} is from a newer release; this one reads version {FORMAT_VERSION}"
-            )
+            raise ValueError(f"version {version} is from a newer release; this one reads version {FORMAT_VERSION}")
         return content
 
 
@@ -72,9 +70,7 @@ def store_path() -> Path:
 def load(path: Path) -> TuningFile:
     """A file's content; a file that does not exist is empty."""
     return (
-        json_file.read(path, TuningFile, TuningFileError)
-        if os.path.exists(path)
-        else TuningFile(version=1, entries=[])
+        json_file.read(path, TuningFile, TuningFileError) if os.path.exists(path) else TuningFile(version=1, entries=[])
     )
 
 
@@ -100,16 +96,12 @@ def export_tuning(path: str | os.PathLike[str]) -> int:
 
 def merge_tuning(*paths: str | os.PathLike[str]) -> int:
     """Add the results in these files to this machine's; later ones win. Returns their number."""
-    entries = [
-        entry for path in paths for entry in json_file.read(Path(path), TuningFile, TuningFileError).entries
-    ]
+    entries = [entry for path in paths for entry in json_file.read(Path(path), TuningFile, TuningFileError).entries]
     add(entries)
     return len(entries)
 
 
-def find_tuned(
-    params: Params, device: DeviceInfo, fit: Mapping[str, AnyKernel]
-) -> tuple[AnyKernel, str] | None:
+def find_tuned(params: Params, device: DeviceInfo, fit: Mapping[str, AnyKernel]) -> tuple[AnyKernel, str] | None:
     """The tuned winner among the fit kernels, and what was measured, unless its source has changed since."""
     path = store_path()
     try:
@@ -125,9 +117,7 @@ def find_tuned(
         if Recipe.of(kernel, params.create(**entry.params), device).fingerprint != entry.source:
             return None
     except (InputError, CompileError) as error:
-        warnings.warn(
-            f"{path}: ignoring the entry for {entry.kernel}: {error}", KernelSelectorWarning, stacklevel=1
-        )
+        warnings.warn(f"{path}: ignoring the entry for {entry.kernel}: {error}", KernelSelectorWarning, stacklevel=1)
         return None
     untuned = "failed" if entry.untuned_microseconds is None else f"took {entry.untuned_microseconds:.1f} us"
     return (

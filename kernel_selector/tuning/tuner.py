@@ -26,6 +26,8 @@ from .size_class import to_json
 DEFAULT_BUDGET = 30.0
 _SECONDS_PER_TRIAL = 0.05
 _MOST_RUNS = 101
+_CPU_STEP, _GPU_STEP = 1e-8, 3e-7
+"""Seconds that one of a kernel's `serial_steps` adds to a trial, with its few runs."""
 _ALSO_TIES_UP_TO = 2**20
 """Inputs up to this size are also checked full of ties, since the winner will meet other data."""
 
@@ -53,15 +55,15 @@ def tune(
         raise InputError(f"budget must be 0 or more seconds, got {budget}")
     if save:
         store.load(store.store_path())  # a damaged file is reported before the work, not after
-    deadline, opened = time.monotonic() + budget, get_device(device)
+    opened = get_device(device)
     candidates = rank(params, opened.info, deny=deny, tuned=False).candidates
     bench = _Bench(params, inputs, opened)
+    deadline, step_seconds = time.monotonic() + budget, _CPU_STEP if opened.info.is_cpu else _GPU_STEP
     try:
         for kernel in _in_order_of_promise(candidates, bench):
             if not unfit_reasons(kernel, params, opened.info):
-                trial = (
-                    bench.skip(kernel) if bench.plans and time.monotonic() > deadline else bench.run(kernel)
-                )
+                end = time.monotonic() + kernel.serial_steps(params) * step_seconds
+                trial = bench.skip(kernel) if bench.plans and end > deadline else bench.run(kernel)
                 if progress:
                     progress(trial)
     except KeyboardInterrupt:
@@ -123,20 +125,14 @@ class _Bench:
         self.plans: dict[str, Plan] = {}
 
     def skip(self, kernel: AnyKernel) -> Trial:
-        self.trials.append(Trial(kernel.name, kernel.options, "skipped", detail="the budget ran out"))
+        self.trials.append(Trial(kernel.name, kernel.options, "skipped", detail="it would end after the budget"))
         return self.trials[-1]
 
     def run(self, kernel: AnyKernel) -> Trial:
         plan, described = Plan(self.params, kernel, self.device), (kernel.name, kernel.options)
         try:
-            problem = next(
-                filter(None, (verify(plan.launcher, each, runs=1) for each in self.expectations)), None
-            )
-            trial = (
-                Trial(*described, "wrong", detail=problem)
-                if problem
-                else Trial(*described, "ok", self._time(plan))
-            )
+            problem = next(filter(None, (verify(plan.launcher, each, runs=1) for each in self.expectations)), None)
+            trial = Trial(*described, "wrong", detail=problem) if problem else Trial(*described, "ok", self._time(plan))
         except Exception as error:  # one broken kernel must not end the run
             trial = Trial(*described, "failed", detail=f"{type(error).__name__}: {error}")
         self.trials.append(trial)
@@ -147,9 +143,7 @@ class _Bench:
     def _time(self, plan: Plan, seconds: float = _SECONDS_PER_TRIAL) -> float:
         """The median microseconds of a call on device arrays and the wait for it."""
         times: list[float] = []
-        while len(times) < _MOST_RUNS and (
-            sum(times) < seconds or (len(times) < 3 and sum(times) < 10 * seconds)
-        ):
+        while len(times) < _MOST_RUNS and (sum(times) < seconds or (len(times) < 3 and sum(times) < 10 * seconds)):
             start = time.perf_counter()
             plan(*self.arrays)
             self.device.queue.finish()
@@ -159,13 +153,9 @@ class _Bench:
     def _duel(self, untuned: Trial, challenger: Trial) -> tuple[Trial, Trial]:
         """Time both in turns, so that they meet the same noise. Returns the winner and the loser."""
         pair = (untuned, challenger)
-        rounds = [
-            [self._time(self.plans[each.label], _SECONDS_PER_TRIAL / 5) for each in pair]
-            for _ in range(_ROUNDS)
-        ]
+        rounds = [[self._time(self.plans[each.label], _SECONDS_PER_TRIAL / 5) for each in pair] for _ in range(_ROUNDS)]
         old, new = (
-            dataclasses.replace(t, microseconds=float(m))
-            for t, m in zip(pair, np.median(rounds, 0), strict=True)
+            dataclasses.replace(t, microseconds=float(m)) for t, m in zip(pair, np.median(rounds, 0), strict=True)
         )
         wins = sum(theirs < _CLEARLY_FASTER * ours for ours, theirs in rounds)
         return (new, old) if wins >= _ROUNDS_TO_WIN else (old, new)

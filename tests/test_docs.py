@@ -1,0 +1,56 @@
+"""The code in the docs runs as it stands. A block whose first line is a comment with a file name is that file."""
+
+import re
+import runpy
+import shlex
+
+import pytest
+from conftest import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+_COMMANDS = {"kernel-selector": "kernel_selector", "pytest": "pytest"}
+
+
+def _blocks(page):
+    for language, code in re.findall(r"^```(python|c|sh)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
+        name = re.match(r"(?:#|//) (\S+\.(?:py|j2))\n", code)
+        yield language, code, name and name[1]
+
+
+def _commands(code):
+    return [words for line in code.splitlines() if (words := shlex.split(line)) and words[0] in _COMMANDS]
+
+
+def _has_code(page):
+    return any(language == "python" or _commands(code) for language, code, _ in _blocks(page) if language != "c")
+
+
+@pytest.mark.parametrize("page", list(filter(_has_code, PAGES)), ids=lambda page: page.name)
+def test_code_runs(page, python, tmp_path):
+    cache = {"KERNEL_SELECTOR_CACHE_DIR": tmp_path / "cache"}
+    for _, code, name in _blocks(page):
+        if name:
+            (tmp_path / name).write_text(code)
+    for language, code, name in _blocks(page):
+        if language == "python" and not name:
+            python("-c", code, **cache)
+        for program, *words in _commands(code) if language == "sh" else ():
+            words, target = (words[:-2], words[-1]) if ">" in words else (words, "printed.txt")
+            (tmp_path / target).write_text(python("-m", _COMMANDS[program], *words, **cache))
+
+
+@pytest.mark.parametrize(("page", "most"), [("add-a-kernel.md", 30), ("add-a-primitive.md", 80)])
+def test_the_tutorials_stay_short(page, most):
+    _, code, _ = next(_blocks(ROOT / "docs" / page))
+    assert len(code.splitlines()) <= most
+
+
+def test_the_op_reference_is_current():
+    script = runpy.run_path(ROOT / "docs/generate_ops.py")
+    assert script["TARGET"].read_text() == script["text"](), "run python docs/generate_ops.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
