@@ -10,7 +10,7 @@ import typer
 import kernel_selector as ks
 
 from . import report, suites
-from .measure import Timer, measure, streaming_rates
+from .measure import Timer, measure, streaming_rates, tune
 from .overheads import overheads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -31,7 +31,8 @@ def run(
     each: Annotated[int, typer.Option(help="The sweep's workloads per op.")] = 20,
     seconds: Annotated[float, typer.Option(help="How long to repeat each timing.")] = 0.3,
     compiled: Annotated[bool, typer.Option(help="On a GPU, add torch.compile as a peer.")] = True,
-    tune: Annotated[float, typer.Option(help="Also tune each workload for this many seconds.")] = 0,
+    budget: Annotated[float, typer.Option("--tune", help="Also run ks.tune with this many seconds.")] = 0,
+    configurations: Annotated[bool, typer.Option(help="Also time every suited kernel and option.")] = False,
     save: Annotated[Path | None, typer.Option(help="Keep the results as JSON.")] = None,
 ) -> None:
     """Time the ops beside their peers, on the device that KERNEL_SELECTOR_DEVICE names."""
@@ -42,7 +43,9 @@ def run(
     print(f"{results.device} reads {rates.read:.0f} and copies {rates.copy_:.0f} GB/s. NumPy/device/plan times in us:")
     for workload in suites.sweep(seed, each) if suite is Suite.sweep else getattr(suites, suite)():
         if re.search(only, workload.name):
-            results.rows.append(measure(workload, timer, rates, compiled, tune))
+            results.rows.append(measure(workload, timer, rates, compiled, configurations))
+            if budget:
+                tune(results.rows[-1], workload, budget)
             print(report.progress(results.rows[-1]), flush=True)
             if save:
                 save.write_text(results.model_dump_json())

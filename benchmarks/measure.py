@@ -1,8 +1,10 @@
 """Timing one workload through each interface and beside each peer."""
 
 import contextlib
+import functools
 import statistics
 import time
+import timeit
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -18,6 +20,8 @@ from .workloads import Workload, tensor
 
 _MEMORY_SHARE, _MEMORY_ALLOWANCE = 0.85, 30.0
 _TURNS = 5
+_HOPELESS = 4
+"""A kernel this many times slower than the chosen one is not tried with other options."""
 _IDLE_SECONDS = 0.02
 """The last library's threads spin for a while."""
 _LEVEL = 1.05
@@ -130,7 +134,7 @@ def params_of(workload: Workload, arrays: list[Any]) -> ks.Params:
     return params_type.create(**tensors, **workload.attributes)
 
 
-def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuning_budget: float) -> Row:
+def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, configurations: bool) -> Row:
     device, inputs = ks.get_device(), workload.inputs()
     op, attributes, finish = getattr(ks.ops, workload.op), workload.attributes, device.queue.finish
     arrays = [_upload(array, workload, device) for array in inputs]
@@ -168,14 +172,37 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, tuni
         target=workload.gpu_target if timer.gpu else workload.cpu_target,
         memory_limit=rates.limit(read, written) if workload.streams else None,
     )
-    if tuning_budget:
-        unsuited = [
-            each.name for each in ks.select(plan.params).candidates[1:] if each.priority <= ks.Priority.REFERENCE
-        ]
-        tuning = ks.tune(plan.params, inputs, budget=tuning_budget, deny=unsuited, save=False)
-        row.untuned, row.tuned, row.tuned_kernel = (
-            tuning.untuned.microseconds,
-            tuning.best.microseconds,
-            tuning.best.label,
-        )
+    if configurations:
+        _compare_configurations(row, plan, arrays, timer.seconds)
     return row
+
+
+def tune(row: Row, workload: Workload, budget: float) -> None:
+    """Add what `ks.tune` finds among the kernels made for this kind of device."""
+    inputs = workload.inputs()
+    params = params_of(workload, [_upload(array, workload, ks.get_device()) for array in inputs])
+    unsuited = [each.name for each in ks.select(params).candidates[1:] if each.priority <= ks.Priority.REFERENCE]
+    result = ks.tune(params, inputs, budget=budget, deny=unsuited, save=False)
+    row.untuned, row.tuned, row.tuned_kernel = result.untuned.microseconds, result.best.microseconds, result.best.label
+
+
+def _compare_configurations(row: Row, plan: ks.Plan, arrays: list[Any], seconds: float) -> None:
+    """As `tune`, but without the check against the reference, which takes far longer than the timing."""
+    timer, finish = Timer(seconds, gpu=True), plan.device.queue.finish
+
+    def run(other: ks.Plan) -> None:
+        other(*arrays)
+        finish()
+
+    runs = {}
+    for candidate in ks.select(plan.params).candidates:
+        for kernel in candidate.kernel.configurations() if candidate.priority > ks.Priority.REFERENCE else ():
+            with contextlib.suppress(ks.NoKernelError):
+                attempt = functools.partial(run, ks.compile(plan.params, kernel=kernel))
+                attempt()
+                if min(timeit.repeat(attempt, number=1, repeat=2)) * 1e6 > _HOPELESS * row.planned:
+                    break
+                runs[str(kernel)] = attempt
+    times = timer.in_turns({**runs, str(plan.kernel): functools.partial(run, plan)})
+    row.tuned_kernel, row.tuned = min(times.items(), key=lambda item: item[1])
+    row.untuned = times[str(plan.kernel)]

@@ -62,7 +62,7 @@ class Draw:
     def dtype(self, *allowed: DType) -> DType:
         """One of the types that the primitive allows, and if possible one that the kernel claims."""
         claimed: Sequence[DType] = [name for name in allowed if name in (self.dtypes or allowed)] or allowed
-        return claimed[self.rng.integers(len(claimed))]
+        return claimed[self.integer(0, len(claimed) - 1)]
 
     def tensor(self, shape: Sequence[int], dtype: DType = "f32") -> TensorDesc:
         """A tensor of this shape, sometimes with another layout, padding or an offset."""

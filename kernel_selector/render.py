@@ -106,7 +106,7 @@ def render(
     device: DeviceInfo,
 ) -> Source:
     """Render a stage. Each constant is a name, a value and its literal, which tells 1 from 1.0 and 0 from -0."""
-    for name in (item[0] for item in (*constants, *tensors, *scalars)):
+    for name in (str(item[0]) for item in (*constants, *tensors, *scalars)):
         if not _IDENTIFIER.fullmatch(name):
             raise CompileError(f"{template.name}: {name!r} is not a valid name in OpenCL C")
     variables = {name: value for name, value, _ in constants}

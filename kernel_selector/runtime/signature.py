@@ -58,7 +58,7 @@ class Argument:
                 case (TensorDesc() as desc, (nbytes, strides, offset), queue):
                     if nbytes < desc.nbytes or strides != (desc.itemsize,):
                         raise InputError(
-                            f"{name}: {desc} needs flat storage of {desc.nbytes} bytes, got {nbytes} with strides {strides}"
+                            f"{name}: {desc} needs {desc.nbytes} flat bytes, got {nbytes} with strides {strides}"
                         )
                     moved = desc.model_copy(update={"offset": desc.offset + offset // desc.itemsize})
                     return cls(name, moved, get_device(queue))
