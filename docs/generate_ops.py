@@ -29,7 +29,8 @@ def _section(name: str, params_type: type[ks.Params]) -> str:
         rows.append(f"| {label} | {default} | {' '.join((field.description or '').split())} |")
     kernels = ", ".join(f"`{kernel.name}`" for kernel in ks.current_registry().kernels(params_type))
     table = "\n".join(["| Argument | Default | Meaning |", "| --- | --- | --- |", *rows])
-    return f"## {name}\n\n{inspect.getdoc(params_type)}\n\n{table}\n\nParams: `{params_type.__name__}`. Kernels: {kernels}.\n"
+    footer = f"Params: `{params_type.__name__}`. Kernels: {kernels}."
+    return f"## {name}\n\n{inspect.getdoc(params_type)}\n\n{table}\n\n{footer}\n"
 
 
 def text() -> str:

@@ -311,7 +311,7 @@ class ReduceGpuColumns(_Gpu):
         constants = {
             "WIDTHS": _widths(width),
             "WIDTH": width,
-            "IN_FLIGHT": self.in_flight,
+            "IN_FLIGHT": 4 if lines.length <= 4 else self.in_flight,
             "SLICED": slices > 1,
         }
         constants["ALIGNED"] = aligned

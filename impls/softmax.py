@@ -98,13 +98,13 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
     def longest_whole(self, params: SoftmaxParams, device: ks.DeviceInfo) -> int:
         return max(device.lanes(self._MOST_LANES, 16) // self.across(params), 1) * self.most_each(params)
 
-    def stage(self, params: SoftmaxParams, phase: str, lanes: int, slices: int, each: int) -> ks.Stage:
+    def stage(self, params: SoftmaxParams, phase: str, lanes: int, slices: int, each: int, parts: int = 1) -> ks.Stage:
         lines = params.lines
         segments = ceil_div(lines.length, slices * each)
-        partial = scratch(arithmetic_type(params.input.dtype), lines.total * segments)
+        partial = scratch(arithmetic_type(params.input.dtype), lines.total * parts)
         return ks.Stage(
             "softmax/gpu.cl.j2",
-            ceil_div(lines.total, lanes // slices) * (segments if phase in ("totals", "finish") else 1) * lanes,
+            ceil_div(lines.total, lanes // slices) * parts * lanes,
             lanes,
             constants={
                 "PHASE": phase,
@@ -113,7 +113,7 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
                 "CONTIGUOUS": lines.inner == 1,
                 "SLICED": slices > 1,
             },
-            scalars={**lines._asdict(), "slices": slices, "segments": segments},
+            scalars={**lines._asdict(), "slices": slices, "segments": segments, "parts": parts},
             scratch={} if phase in ("whole", "stream") else {"peaks": partial, "sums": partial},
         )
 
@@ -136,12 +136,12 @@ class SoftmaxGpu(_Gpu):
         lines, across, most_lanes = params.lines, self.across(params), device.lanes(self._MOST_LANES, 16)
         most_each = self.most_each(params)
         needed = ceil_div(lines.length, min(self.each if lines.inner == 1 else 2 * self.each, most_each))
-        coalescing = min(ceil_div(lines.length, 4), 8) if lines.inner == 1 else 1
+        coalescing = min(ceil_div(lines.length, 8), 8) if lines.inner == 1 else 1
         filling = min(ceil_div(lines.length, 4), full_load(device) // lines.total, self.lanes // across)
         slices = clamp(ceil_pow2(max(needed, coalescing, filling)), 1, max(most_lanes // across, 1))
         lanes = clamp(self.lanes, min(slices * across, most_lanes), most_lanes)
         held = ceil_div(lines.length, slices)
-        yield self.stage(params, "whole", lanes, slices, ceil_div(held, 4) * 4)
+        yield self.stage(params, "whole", lanes, slices, ceil_div(held, 2) * 2 if held <= 8 else ceil_div(held, 4) * 4)
 
 
 @ks.register
@@ -170,12 +170,19 @@ class SoftmaxGpuSplit(_Gpu):
     """Two launches, which share long lines among many work-groups."""
 
     name = "softmax_gpu_split"
+    lanes = ks.Tunable(512, 256)
     each = ks.Tunable(16, 8)
+    _MOST_PARTS_PER_SLICE = 16
+    """Every work-group merges all of its lines' parts."""
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device, ks.Priority.GENERAL)
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lanes = device.lanes(self.lanes, 16)
+        lines, slices = params.lines, max(lanes // self.across(params), 1)
+        segments = ceil_div(lines.length, slices * self.each)
+        parts = ceil_div(segments, ceil_div(segments, ceil_div(2 * full_load(device), lines.total * slices)))
+        parts = min(parts, self._MOST_PARTS_PER_SLICE * slices)
         for phase in ("totals", "finish"):
-            yield self.stage(params, phase, lanes, max(lanes // self.across(params), 1), self.each)
+            yield self.stage(params, phase, lanes, slices, self.each, parts)

@@ -110,11 +110,11 @@ def test_the_next_call_works_after_a_failed_compile_or_allocation(monkeypatch):
     with pytest.raises(ks.CompileError):
         ks.ops.reduce(x, "sum", 1, kernel=variant("broken", "sum = 0", "sum = "))
 
-    def exhausted(size):
-        return cl.Buffer(x.context, cl.mem_flags.READ_WRITE, 2**60)
+    def refused(launcher):
+        return cl.Buffer(x.context, cl.mem_flags.READ_WRITE, 0)  # a size that every driver refuses at once
 
     with monkeypatch.context() as patch, pytest.raises(ks.DeviceError, match="failed on"):
-        patch.setattr(type(ks.compile(ROWS).launcher), "allocate", exhausted)
+        patch.setattr(type(ks.compile(ROWS).launcher), "allocate", refused)
         ks.ops.reduce(x, "sum", 1)
     assert_same(ks.ops.reduce(x, "sum", 1), X.sum(1), tolerance=1e-5)
 
