@@ -21,12 +21,12 @@ class Reference(ks.Kernel[P]):
         return ks.Priority.REFERENCE
 
 
-def on_cpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.TUNED) -> ks.Priority:
+def on_cpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.OPTIMIZED) -> ks.Priority:
     """The priority of a kernel made for CPUs."""
     return level if device.is_cpu else ks.Priority.LAST_RESORT
 
 
-def on_gpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.TUNED) -> ks.Priority:
+def on_gpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.OPTIMIZED) -> ks.Priority:
     """The priority of a kernel made for GPUs."""
     return ks.Priority.LAST_RESORT if device.is_cpu else level
 

@@ -44,6 +44,8 @@ def _operator(params: ReduceParams, device: ks.DeviceInfo) -> dict[str, Any]:
         "OP": op,
         "ACCUMULATOR": accumulator,
         "IDENTITY": accumulator.type(identity),
+        "HAS_PLACE": params.finds_place or (op == "prod" and given.kind == "f"),
+        "SUM_OUTGROWS_FLOAT": op == "mean" and accumulator.kind == "u" and params.count << 8 * given.itemsize > 2**24,
         "WRAPS_SIGNED": adds and accumulator.kind == "u" and given.kind == "i",
     }
 
@@ -139,7 +141,7 @@ class _InPasses(ks.Kernel[ReduceParams]):
             runs[at] = (segments, True)
             last = all(size == 1 for size, reduced in runs if reduced)
 
-            types = {"": accumulator} | ({"_places": f"i{8 * accumulator.itemsize}"} if params.finds_place else {})
+            types = {"": accumulator} | ({"_places": f"i{8 * accumulator.itemsize}"} if operator["HAS_PLACE"] else {})
             writes = {} if last else {suffix: f"states{number}{suffix}" for suffix in types}
             yield ks.Stage(
                 step.template,
@@ -235,7 +237,7 @@ class ReduceCpuColumns(_Cpu):
     tile = ks.Tunable(512, 128, 32)
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
-        return on_cpu(device, ks.Priority.TUNED if self.first_lines(params).inner > 1 else ks.Priority.GENERAL)
+        return on_cpu(device, ks.Priority.OPTIMIZED if self.first_lines(params).inner > 1 else ks.Priority.GENERAL)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         width, span = min(floor_pow2(lines.inner), 16), _even_span(lines.length, 4 * _LONGEST_CHAIN)

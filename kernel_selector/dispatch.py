@@ -63,9 +63,11 @@ def _freeze(name: str, value: Any) -> Hashable:
         return _Fields((key, _freeze(name, item)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(_freeze(name, item) for item in value)
-    if not isinstance(value, Hashable):
-        raise InputError(f"{name} must be a number, a string or a list of them, got {value!r}")
-    return value
+    try:
+        hash(value)
+    except TypeError:
+        raise InputError(f"{name} must be a number, a string or a list of them, got {value!r}") from None
+    return value  # type: ignore[no-any-return]
 
 
 def _is_array(value: Any) -> bool:
@@ -87,6 +89,8 @@ def _bind(
     params_type: type[Params], _snapshot: Hashable, names: tuple[str, ...], *values: Any
 ) -> Callable[[list[Any]], Any]:
     count = len(params_type.input_names)
+    if set(names[count:]) & set(params_type.input_names):
+        raise InputError(f"{params_type.primitive}: the inputs {params_type.input_names} must come first, got {names}")
     arguments = [Argument.read(params_type, *pair) for pair in zip(params_type.input_names, values, strict=False)]
     attributes = {name: _thaw(value) for name, value in zip(names[count:], values[count:], strict=True)}
     kernel, wanted = attributes.pop("kernel", None), attributes.pop("device", None)

@@ -1,5 +1,6 @@
 """Element types: their short names, and what they are in NumPy and in OpenCL C."""
 
+import re
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -35,6 +36,8 @@ _NAMES: dict[Any, DType] = {key: name for name, dtype in NUMPY_TYPES.items() for
 
 def dtype_name(dtype: Any) -> DType:
     """The short name of a type given by that name or in any form that NumPy takes."""
+    if isinstance(dtype, str) and dtype not in _NAMES and re.fullmatch(r"[<>=|]?[fiu]\d", dtype):
+        raise InputError(f"the type {dtype!r} counts bytes, but short names here count bits: {', '.join(ALL_TYPES)}")
     try:
         return _NAMES.get(dtype) or _NAMES[np.dtype(dtype).newbyteorder("=")]
     except (KeyError, TypeError, SyntaxError):

@@ -1,8 +1,11 @@
 """The exceptions and the warning that the package raises."""
 
+import re
 import reprlib
 
 from pydantic import ValidationError
+
+_UNION_MEMBER = re.compile(r"int|\w+\[.*\]")
 
 
 class KernelSelectorError(Exception):
@@ -48,6 +51,6 @@ def describe(error: ValidationError) -> str:
         text = item["msg"].removeprefix("Value error, ")
         if item["type"] not in ("value_error", "missing", "json_invalid"):
             text += f", got {reprlib.repr(item['input'])}"
-        place = ".".join(str(part) for part in item["loc"])
+        place = ".".join(str(part) for part in item["loc"] if not _UNION_MEMBER.fullmatch(str(part)))
         findings.append(f"{place}: {text}" if place else text)
     return "; ".join(findings)

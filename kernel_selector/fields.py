@@ -3,7 +3,7 @@
 from typing import Annotated, TypeAlias
 
 import numpy as np
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 INT32_MAX = 2**31 - 1
@@ -26,5 +26,7 @@ PositiveFloat32: TypeAlias = Annotated[float, Field(gt=0), AfterValidator(_fit_f
 NonNegativeFloat32: TypeAlias = Annotated[float, Field(ge=0), AfterValidator(_fit_float32)]
 Threshold: TypeAlias = Annotated[float, AfterValidator(_refuse_nan)]
 """A bound on scores. It may be infinite."""
+ONE_OR_MORE = BeforeValidator(lambda value: (value,) if isinstance(value, int | float) else value)
+"""Lets a list of one number be written as that number."""
 Count: TypeAlias = Annotated[int, Field(ge=0, le=INT32_MAX)]
 PositiveCount: TypeAlias = Annotated[int, Field(gt=0, le=INT32_MAX)]

@@ -26,7 +26,7 @@ class Priority(enum.IntEnum):
     REFERENCE = 1
     GENERAL = 2
     """Faster than the reference, but another design suits this shape better."""
-    TUNED = 3
+    OPTIMIZED = 3
     SPECIALIZED = 4
     """Made for this regime of shapes."""
     PREFERRED = 5
@@ -89,7 +89,7 @@ class Kernel(ABC, Generic[P]):
         return ()
 
     def priority(self, params: P, device: DeviceInfo) -> Priority:
-        return Priority.TUNED
+        return Priority.OPTIMIZED
 
     def serial_steps(self, params: P) -> int:
         """For a design that can be extremely slow: roughly the most steps that one work-item takes.

@@ -57,7 +57,8 @@ class Params(BaseModel):
         """For `check`: an input must have this shape, in which a string stands for any size."""
         shape = getattr(self, name).shape
         if len(shape) != len(pattern) or any(n != p for n, p in zip(shape, pattern, strict=True) if isinstance(p, int)):
-            raise ValueError(f"{name} must have the shape ({', '.join(map(str, pattern))}), got {shape}")
+            wanted = str(pattern).replace("'", "")
+            raise ValueError(f"{name} must have the shape {wanted}, got {shape}")
 
     def expect_type(self, name: str, allowed: Sequence[DType]) -> None:
         """For `check`: an input must have one of these types."""

@@ -105,6 +105,8 @@ class Plan:
             arguments.append(Argument.read(type(self.params), name, signature))
             if (given := arguments[-1].desc.plain()) != wanted.plain():
                 raise InputError(f"{name} is {given}, but the plan was compiled for {wanted.plain()}")
+            if self.kernel and wanted.span < wanted.size and arguments[-1].desc != wanted:
+                raise InputError(f"the plan's {name} is {wanted}, whose elements overlap; pass such a device array")
         if self.kernel:
             common_device(arguments, self.device)
         return arguments

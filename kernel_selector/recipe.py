@@ -55,12 +55,16 @@ class Recipe:
             self._declare(stage.scratch)
             if all(stage.work_sizes[0]):
                 self.launches.append(self._launch(stage, module))
+        touched = {buffer for launch in self.launches for buffer in launch.buffers}
+        if unwritten := [output for output, desc in outputs.items() if desc.size and output not in touched]:
+            raise CompileError(f"{name}: no stage with any work-items writes {', '.join(unwritten)}")
 
     @classmethod
     def of(cls, kernel: AnyKernel, params: Params, device: DeviceInfo) -> "Recipe":
         """A kernel is asked for its stages only if there is something to write."""
         outputs = params.outputs()
         stages = kernel.stages(params, device) if any(desc.size for desc in outputs.values()) else ()
+        stages = [stages] if isinstance(stages, Stage) else stages or ()
         module = type(kernel).__module__
         return cls(kernel.name, stages, params.inputs(), outputs, device, params.fused_activation, module)
 
@@ -72,7 +76,7 @@ class Recipe:
     @property
     def applies_activation(self) -> bool:
         """Whether the activated output is written through its store macros, and in no other way."""
-        return not self.launches or (bool(self._stores_activated) and all(self._stores_activated))
+        return all(self._stores_activated)
 
     @property
     def sources(self) -> list[Source]:

@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar, overload
 
 from . import settings
+from .dtypes import ALL_TYPES
 from .errors import InputError, KernelSelectorWarning, RegistrationError, UnknownKernelError
 from .kernel import AnyKernel, Kernel, KernelLike
 from .params import Params
+from .tensor import ALL_LAYOUTS
 
 ENTRY_POINT_GROUP = "kernel_selector.kernels"
 K = TypeVar("K", bound=type[AnyKernel])
@@ -90,6 +92,9 @@ def _check_class(kernel: object) -> None:
         raise RegistrationError(f"{kernel.params_type.__name__} must set `primitive` to its name")
     if inspect.isabstract(kernel):
         raise RegistrationError(f"{kernel.__name__} must define {', '.join(sorted(kernel.__abstractmethods__))}")
+    for limit, given, known in (("dtypes", kernel.dtypes or (), ALL_TYPES), ("layouts", kernel.layouts, ALL_LAYOUTS)):
+        if not set(given) <= set(known):
+            raise RegistrationError(f"{kernel.__name__}.{limit} must be a tuple of some of {known}, got {given!r}")
     prefix, name = f"{kernel.params_type.primitive}_", getattr(kernel, "name", None)
     if not (isinstance(name, str) and re.fullmatch(rf"{re.escape(prefix)}\w+", name, re.ASCII)):
         raise RegistrationError(

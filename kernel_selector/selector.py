@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from . import settings
 from .device_info import DeviceInfo
-from .errors import InputError, NoKernelError
+from .errors import InputError, NoKernelError, RegistrationError
 from .kernel import AnyKernel, KernelLike, Priority
 from .params import Params
 from .recipe import Recipe
@@ -122,7 +122,7 @@ def rank(
         if reasons:
             rejected.append(Rejection(name, reasons))
         else:
-            candidates.append(Candidate(each, Priority(each.priority(params, device))))
+            candidates.append(_candidate(each, params, device))
     candidates.sort(key=lambda each: (-each.priority, each.name))
 
     fit = {each.name: each.kernel for each in candidates}
@@ -138,10 +138,17 @@ def rank(
         winner, override = found
     if winner:
         others = [each for each in candidates if each.name != winner.name]
-        candidates = [Candidate(winner, Priority(winner.priority(params, device))), *others]
+        candidates = [_candidate(winner, params, device), *others]
     selection = Selection(params, device, tuple(candidates), tuple(rejected), override)
     logger.info("%s", selection)
     return selection
+
+
+def _candidate(kernel: AnyKernel, params: Params, device: DeviceInfo) -> Candidate:
+    priority = kernel.priority(params, device)
+    if priority not in tuple(Priority):
+        raise RegistrationError(f"{kernel.name}: priority must return a ks.Priority, got {priority!r}")
+    return Candidate(kernel, Priority(priority))
 
 
 def _forced_by_environment(params: Params, registry: Registry) -> AnyKernel | None:

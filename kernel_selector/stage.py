@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .errors import CompileError
 from .jit import Constant
 from .tensor import TensorDesc
 
@@ -31,16 +32,27 @@ class Stage:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Maps a name that the template uses to the tensor that it stands for in this stage."""
 
+    def __post_init__(self) -> None:
+        items, local = _as_tuple("global_size", self.global_size, 0), _as_tuple("local_size", self.local_size, 1)
+        if len(local) > len(items):
+            raise CompileError(f"local_size {self.local_size} has more dimensions than global_size {self.global_size}")
+        for name, desc in self.scratch.items():
+            if not isinstance(desc, TensorDesc):
+                raise CompileError(f"the scratch {name!r} must be a ks.TensorDesc, got {desc!r}")
+
     @property
     def work_sizes(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The global and local size as they are launched."""
-        items, local = _as_tuple(self.global_size), _as_tuple(self.local_size)
+        items, local = _as_tuple("global_size", self.global_size, 0), _as_tuple("local_size", self.local_size, 1)
         local += (1,) * (len(items) - len(local))
         return tuple(ceil_div(n, width) * width for n, width in zip(items, local, strict=True)), local
 
 
-def _as_tuple(size: int | tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(map(int, size)) if isinstance(size, tuple) else (int(size),)
+def _as_tuple(name: str, size: int | tuple[int, ...], least: int) -> tuple[int, ...]:
+    sizes = size if isinstance(size, tuple | list) else (size,)
+    if not (1 <= len(sizes) <= 3 and all(isinstance(n, int | np.integer) and n >= least for n in sizes)):
+        raise CompileError(f"{name} must be one to three integers of {least} or more, got {size!r}")
+    return tuple(map(int, sizes))
 
 
 def ceil_div(numerator: int, denominator: int) -> int:

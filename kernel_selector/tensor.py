@@ -61,7 +61,7 @@ class TensorDesc(BaseModel):
             raise ValueError(f"layout {self.layout} needs 4 dimensions, got shape {self.shape}")
         if self.padding and (len(self.padding) != self.rank or self.layout == "strided"):
             raise ValueError(f"padding {self.padding} needs a pair per dimension of {self.shape}, and no strides")
-        if (self.layout == "strided") != (self.strides is not None and len(self.strides) == self.rank):
+        if (None if self.strides is None else len(self.strides)) != (self.rank if self.layout == "strided" else None):
             raise ValueError(f"strides {self.strides} need layout 'strided' and one item per dimension")
         elements = max(math.prod(filter(None, self.shape)), self.offset + self.span)
         if elements > MAX_ELEMENTS:

@@ -15,9 +15,15 @@ from kernel_selector.fields import PositiveFloat32
 from ._boxes import F32, BoxParams, draw_tensors
 
 Bins: TypeAlias = Annotated[int, Field(gt=0, le=4096)]
-OutputSize: TypeAlias = Annotated[
-    tuple[Bins, Bins], BeforeValidator(lambda size: size if isinstance(size, list | tuple) else (size, size))
-]
+
+
+def _as_pair(size: Any) -> Any:
+    if isinstance(size, list | tuple) and len(size) != 2:
+        raise ValueError(f"must be one number, or a height and a width, got {size}")
+    return size if isinstance(size, list | tuple) else (size, size)
+
+
+OutputSize: TypeAlias = Annotated[tuple[Bins, Bins], BeforeValidator(_as_pair)]
 
 
 class RoiParams(BoxParams, FusedParams):
@@ -26,7 +32,8 @@ class RoiParams(BoxParams, FusedParams):
     x: TensorDesc
     """`(N, C, H, W)`."""
     rois: TensorDesc
-    """`(K, 5)`: image, x0, y0, x1, y1. Image -1, and rows of zeros after it, are padding and give zeros."""
+    """`(K, 5)`: image, x0, y0, x1, y1. Image -1, and rows of zeros after it, are padding and give zeros.
+    The op also takes a list with an `(L, 4)` array of boxes for each image."""
     spatial_scale: PositiveFloat32 = 1.0
     """Multiplies the ROIs' coordinates."""
 
@@ -72,7 +79,7 @@ class RoiParams(BoxParams, FusedParams):
         if len(bad):
             raise InputError(
                 f"rois: row {bad[0]} is {array[bad[0]].tolist()}, but it needs finite coordinates and "
-                f"an image from 0 to {self.x.shape[0] - 1}, or -1 for padding"
+                f"a whole image number from 0 and below {self.x.shape[0]}, or -1 for padding"
             )
 
     def outputs(self) -> dict[str, TensorDesc]:

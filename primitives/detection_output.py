@@ -86,7 +86,7 @@ class DetectionOutputParams(BoxParams):
         planes = 1 if self.variance_encoded_in_target else 2
         if len(priors) != 3 or priors[0] not in (1, logits[0]) or priors[1] != planes or priors[2] % self.prior_size:
             raise ValueError(
-                f"priors must have the shape (1 or {logits[0]}, {planes}, P * {self.prior_size}) with normalized="
+                f"priors must have the shape (1 or N={logits[0]}, {planes}, P * {self.prior_size}) with normalized="
                 f"{self.normalized} and variance_encoded_in_target={self.variance_encoded_in_target}, got {priors}"
             )
         known = f"priors holds {self.num_priors} priors of {self.prior_size} values (normalized={self.normalized})"

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from kernel_selector import Draw, Params, TensorDesc
 from kernel_selector.dtypes import HostArray
-from kernel_selector.fields import Count, Float32, PositiveCount, PositiveFloat32
+from kernel_selector.fields import ONE_OR_MORE, Count, Float32, PositiveCount, PositiveFloat32
 
 MAX_BOXES_PER_CELL = 2048
 _SAME_RATIO = 1e-6
-_Sizes: TypeAlias = Annotated[tuple[PositiveFloat32, ...], Field(max_length=MAX_BOXES_PER_CELL)]
+_Sizes: TypeAlias = Annotated[tuple[PositiveFloat32, ...], Field(max_length=MAX_BOXES_PER_CELL), ONE_OR_MORE]
 
 
 class PriorBoxParams(Params):
@@ -34,13 +34,13 @@ class PriorBoxParams(Params):
     """Each adds a square of size `sqrt(min_size * max_size)`."""
     aspect_ratio: _Sizes = ()
     """Widths over heights, besides 1. Repeats are dropped."""
-    fixed_size: tuple[PositiveCount, ...] = ()
+    fixed_size: Annotated[tuple[PositiveCount, ...], ONE_OR_MORE] = ()
     """Each gives a grid of boxes per ratio, clamped to the image."""
     fixed_ratio: _Sizes = ()
     """The ratios for `fixed_size`, in place of 1 and `aspect_ratio`."""
-    density: tuple[PositiveCount, ...] = ()
+    density: Annotated[tuple[PositiveCount, ...], ONE_OR_MORE] = ()
     """The side of the grid, for each `fixed_size`."""
-    variance: tuple[Float32, ...] = ()
+    variance: Annotated[tuple[Float32, ...], ONE_OR_MORE] = ()
     """Four values, one for all four, or none for 0.1."""
     flip: bool = False
     """Follow each ratio with its reciprocal."""

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from kernel_selector import Draw, TensorDesc, Values
 from kernel_selector.dtypes import HostArray
-from kernel_selector.fields import NonNegativeFloat32, PositiveCount, PositiveFloat32
+from kernel_selector.fields import ONE_OR_MORE, NonNegativeFloat32, PositiveCount, PositiveFloat32
 
 from . import _boxes
 from ._axes import best_first
@@ -61,9 +61,9 @@ class ProposalParams(BoxParams):
     """Pixels per cell."""
     min_size: NonNegativeFloat32
     """A smaller box gets the score 0, but stays a candidate."""
-    ratio: Annotated[tuple[PositiveFloat32, ...], Field(min_length=1)]
+    ratio: Annotated[tuple[PositiveFloat32, ...], Field(min_length=1), ONE_OR_MORE]
     """The anchors' heights over their widths."""
-    scale: Annotated[tuple[PositiveFloat32, ...], Field(min_length=1)]
+    scale: Annotated[tuple[PositiveFloat32, ...], Field(min_length=1), ONE_OR_MORE]
     """The anchors' sizes, in units of `base_size`."""
     clip_before_nms: bool = True
     """Clamp boxes to the image before suppression."""

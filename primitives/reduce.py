@@ -15,10 +15,18 @@ ReduceOp: TypeAlias = Literal["sum", "mean", "sum_square", "prod", "min", "max",
 _EXTREMES = ("min", "max", "argmax", "argmin")
 
 
+def _product(x: HostArray, axes: tuple[int, ...]) -> Any:
+    """Multiply fractions and add exponents, so that only the whole product can overflow."""
+    fractions, exponents = np.frexp(x)
+    magnitude = np.log2(np.abs(fractions).astype(np.longdouble)).sum(axes) + exponents.sum(axes, np.int64)
+    return np.sign(fractions).prod(axes) * np.exp2(magnitude)
+
+
 class ReduceParams(FusedParams):
     """Reduces `input` as NumPy does. NaN propagates, and the first of equal values, or the first NaN, wins.
 
     Integer sums and products are 64 bits wide and wrap. The mean of integers is f32. Places are i64.
+    A product of floats overflows only if the whole product does.
     """
 
     primitive = "reduce"
@@ -84,14 +92,14 @@ class ReduceParams(FusedParams):
         exact = x.dtype.kind != "f" and (self.op != "mean" or x.itemsize < 8)
         wide = x.astype((np.uint64 if x.dtype.kind == "u" else np.int64) if exact else np.float64)
         if self.op == "prod":
-            return wide.prod(self.axes)
+            return wide.prod(self.axes) if exact else _product(wide, self.axes)
         total = (wide * wide if self.op == "sum_square" else wide).sum(self.axes)
         if self.op == "mean":
             return total // self.count if self.quantized else total / np.float64(self.count)
         return total
 
     def make_inputs(self, values: Values) -> list[HostArray]:
-        if self.op == "prod" and self.input.dtype in FLOAT_TYPES:  # factors near 1, so that no order overflows
+        if self.op == "prod" and self.input.dtype in FLOAT_TYPES:  # factors near 1, so that it is finite
             shape, rng = self.input.shape, values.rng
             factors = np.exp(rng.standard_normal(shape) / math.sqrt(self.count + 1)) * rng.choice((-1, 1), shape)
             return [values.finish(factors, self.input)]

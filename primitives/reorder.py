@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import BeforeValidator
 
 from kernel_selector import Draw, FusedParams, TensorDesc, Values
-from kernel_selector.dtypes import ALL_TYPES, DType, HostArray, dtype_name
+from kernel_selector.dtypes import ALL_TYPES, FLOAT_TYPES, DType, HostArray, dtype_name
 from kernel_selector.tensor import Padding
 
 NamedLayout: TypeAlias = Literal["bfyx", "byxf", "yxfb", "b_fs_yx_fsv16"]
@@ -24,13 +24,16 @@ class ReorderParams(FusedParams):
     layout: NamedLayout = "bfyx"
     """The result's order in memory: `bfyx`, `byxf`, `yxfb` or `b_fs_yx_fsv16`. Only 4-D tensors have a choice."""
     dtype: Annotated[DType, BeforeValidator(dtype_name)] | None = None
-    """The result's type; `None` keeps the input's."""
+    """The result's type; `None` keeps the input's. f64 becomes f16 by way of f32."""
     padding: Padding | None = None
     """A `(before, after)` pair for each dimension of the result."""
 
     def check(self) -> None:
         if self.output.dtype == "bool" and (self.input.dtype != "bool" or self.activation):
             raise ValueError(f"dtype bool needs a bool input and no activation, got {self.input.dtype}")
+        wide_integers = self.input.numpy_dtype.kind in "iu" and self.input.itemsize > 2
+        if self.activation and wide_integers and self.output.dtype not in FLOAT_TYPES:
+            raise ValueError(f"activation works in f32, which cannot hold all of {self.input.dtype}; set a float dtype")
 
     @property
     def output(self) -> TensorDesc:

@@ -22,8 +22,8 @@ class RoiPoolingParams(RoiParams):
     output_size: OutputSize
     """`OH` and `OW`, or one number for both."""
     mode: Literal["max", "avg", "bilinear"] = "max"
-    """`max`, which skips NaN; `avg`; or `bilinear`, which samples one point per bin, takes ROIs normalised to
-    `[0, 1]`, and ignores `spatial_scale`."""
+    """`max`, which treats NaN as `-inf`; `avg`; or `bilinear`, which samples one point per bin, takes ROIs
+    normalised to `[0, 1]`, and ignores `spatial_scale`."""
 
     @property
     def pooled_shape(self) -> tuple[int, int, int]:

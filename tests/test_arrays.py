@@ -1,6 +1,7 @@
 """Host and device arrays through ops and plans."""
 
 import inspect
+import threading
 
 import numpy as np
 import pyopencl as cl
@@ -145,6 +146,29 @@ def test_own_queue_slices_and_pending_events(out_of_order):
     finally:
         gate.set_status(cl.command_execution_status.COMPLETE)
     assert result.queue == queue and result.get() == X[3:].max()
+
+
+def test_an_array_moved_to_another_queue_is_not_recycled_while_it_is_read():
+    array = ks.to_device(X)
+    other, gate = cl.CommandQueue(array.context), cl.UserEvent(array.context)
+    ks.ops.reduce(array.with_queue(other), "max").get()
+    ks.ops.reorder(ks.to_device(X)).get()
+    nines = ks.to_device(np.full_like(X, 9))
+    cl.enqueue_barrier(other, wait_for=[gate])
+    try:
+        result = ks.ops.reduce(array.with_queue(other), "max")
+        del array
+        overwriters = [ks.ops.reorder(nines) for _ in range(4)]  # they get the memory that `array` had
+        ks.get_device().queue.flush()
+    finally:
+        threading.Timer(0.2, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
+    assert float(result) == X.max() and overwriters[0].get()[0, 0] == 9
+
+
+def test_a_plan_for_overlapping_elements_takes_no_other_data():
+    plan = ks.compile(ROWS.replace(input=ks.TensorDesc(shape=X.shape, layout="strided", strides=(0, 1))))
+    with pytest.raises(ks.InputError, match="overlap"):
+        plan(X)
 
 
 def test_two_devices_work_and_do_not_mix():

@@ -1,7 +1,9 @@
+import re
 import sys
 
 import numpy as np
 import pytest
+from conftest import ROOT
 from PIL import Image
 from support import PRIMITIVES, variant
 from typer.testing import CliRunner
@@ -78,6 +80,15 @@ def test_new_writes_a_passing_test_and_overwrites_nothing(cli, python, tmp_path)
     with pytest.raises(ks.InputError, match="nothing was written"):
         cli("new", "softmax")
     assert not (tmp_path / "softmax_custom.py").exists()
+
+
+def test_new_works_for_a_loaded_primitive(python, tmp_path):
+    tutorial = (ROOT / "docs/add-a-primitive.md").read_text()
+    for name, text in re.findall(r"```\w+\n(?:#|//) (\S+)\n(.*?)```", tutorial, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    python("-m", "kernel_selector", "new", "--load", "box_area.py", "box_area", "fast")
+    loads = ("--load", "box_area.py", "--load", "box_area_fast.py")
+    assert "1 passed" in python("-m", "kernel_selector", "check", *loads, "box_area_fast", "--generated=2")
 
 
 def test_tune_plots_exports_and_merges(cli, tmp_path, monkeypatch):

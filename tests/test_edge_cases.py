@@ -188,6 +188,10 @@ def test_overflow_in_decoding_gives_a_finite_box():
         (f32([-INF, -INF]), "max", -INF),
         (f32([-INF] * 70), "argmax", 0),
         (np.full(70, 255, np.uint8), "sum_square", 70 * 255**2),
+        (np.tile(f32([2.0**60, 2.0**-60]), 700), "prod", 1),
+        (f32([100] * 999 + [0]), "prod", 0),
+        (np.full(299 * 299 * 3, 255, np.uint8), "mean", 255),
+        (np.full(1001, -(2**24) + 1, np.int32), "mean", -(2**24) + 1),
     ],
 )
 def test_reductions(x, op, want):

@@ -43,7 +43,7 @@ def test_printing_explains_every_kernel():
     text = str(ks.select(params, CPU))
     assert "* reduce_ref" in text and "layout b_fs_yx_fsv16, but it takes bfyx" in text and "padding" in text
     text = str(ks.select(ROWS, CPU))
-    assert "lost to TUNED" in text and all(
+    assert "lost to OPTIMIZED" in text and all(
         kernel.name in text for kernel in ks.current_registry().kernels(ReduceParams)
     )
 
@@ -124,6 +124,7 @@ def test_registration_errors(registry):
         (variant("x", name="mine"), "'reduce_'"),
         (variant("a b"), "letters"),
         (int, "subclass"),
+        (variant("x", dtypes=("float32",)), "dtypes"),
     ):
         with pytest.raises(ks.RegistrationError, match=message):
             ks.register(bad)

@@ -32,6 +32,7 @@ def test_padding_and_offset():
     "fields",
     [
         {"shape": (-1,)},
+        {"shape": (3, 4), "strides": (1,)},
         {"shape": (2,), "layout": "byxf"},
         {"shape": (2,), "padding": [(1, 1)] * 2},
         {"shape": (2,), "dtype": "c8"},
@@ -86,6 +87,21 @@ def test_text_stays_text():
 def test_an_undefined_name_is_an_error():
     with pytest.raises(ks.CompileError, match=r"line 5.*'WIDHT' is undefined"):
         ks.compile(ROWS, kernel=variant("typo", "sum = 0", "sum = {{ WIDHT }}"))
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [
+        (list, "no stage with any work-items writes output"),
+        (lambda: ks.Stage("x", -5), "global_size must be"),
+        (lambda: ks.Stage("x", 5, 0), "local_size must be"),
+        (lambda: ks.Stage("x", 5, (4, 4)), "more dimensions"),
+        (lambda: ks.Stage("x", 5, scratch={"sums": (12,)}), "'sums' must be a ks.TensorDesc"),
+    ],
+)
+def test_mistaken_stages_are_named(stages, message):
+    with pytest.raises(ks.CompileError, match=message):
+        ks.compile(ROWS, kernel=variant("mistaken", stages=lambda *_: stages()))
 
 
 def test_a_compile_error_shows_the_template_the_line_and_the_log(tmp_path):

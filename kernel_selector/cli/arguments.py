@@ -31,12 +31,13 @@ Scripts: TypeAlias = Annotated[
 
 def load_scripts(scripts: list[Path] | None) -> None:
     for script in scripts or ():
-        spec = importlib.util.spec_from_file_location(f"_loaded_{script.stem}", script.resolve())
-        if spec is None or spec.loader is None:
-            raise InputError(f"--load needs a Python file, got {script}")
+        # Under its own name, so that other scripts and tests can import it.
         sys.path.insert(0, str(script.resolve().parent))
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
+        importlib.invalidate_caches()
+        spec = None if "." in script.stem else importlib.util.find_spec(script.stem)
+        if not (spec and spec.origin and Path(spec.origin).resolve() == script.resolve()):
+            raise InputError(f"--load needs a .py file whose name no other module has, got {script}")
+        importlib.import_module(script.stem)
 
 
 def parse_params(primitive: str, fields: list[str] | None) -> Params:

@@ -17,7 +17,7 @@ from ..stage import Stage
 from ..tensor import TensorDesc
 
 
-def as_rois(items: Sequence[Any]) -> Any:
+def as_rois(items: Sequence[Any], x: Any) -> Any:
     """Join per-image boxes into `(K, 5)` rows, on the device if any are there. Rows are returned as they are."""
     arrays = [item if is_on_device(item) else as_host_array(item, "rois") for item in items]
     if arrays and all(array.shape == (5,) for array in arrays):
@@ -25,6 +25,8 @@ def as_rois(items: Sequence[Any]) -> Any:
     for image, array in enumerate(arrays):
         if array.shape[1:] != (4,) or array.dtype.kind not in "fiu":
             raise InputError(f"rois[{image}] must be numbers of the shape (L, 4), got {array.dtype} {array.shape}")
+    if (shape := getattr(x, "shape", ())) and len(arrays) > shape[0]:
+        raise InputError(f"rois lists the boxes of {len(arrays)} images, but x has {shape[0]}")
     if any(map(is_on_device, arrays)):
         return _joiner(tuple(signatures(arrays, ["rois"] * len(arrays))))(arrays)
     rows = [np.insert(array.astype(np.float32), 0, image, 1) for image, array in enumerate(arrays)]

@@ -1,4 +1,7 @@
-"""Pooling over regions of interest. `x` is `(N, C, H, W)`, and `rois` has rows `[image, x0, y0, x1, y1]`."""
+"""Pooling over regions of interest. `x` is `(N, C, H, W)`, and `rois` has rows `[image, x0, y0, x1, y1]`.
+
+As in torchvision, `rois` may also be a list with an `(L, 4)` array of boxes for each image.
+"""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,6 +9,7 @@ from typing import Any, Literal
 from ..activation import ActivationLike
 from ..dispatch import call, defaults
 from ..kernel import KernelLike
+from ..params import Params
 from ..primitives import PsRoiPoolingParams, RoiAlignParams, RoiPoolingParams
 from ..runtime.device import DeviceLike
 from .box_lists import as_rois
@@ -27,7 +31,7 @@ def roi_pooling(
     device: DeviceLike = None,
 ) -> Any:
     """Pool each ROI into a grid of bins: `(K, C, OH, OW)`."""
-    return call(RoiPoolingParams, locals())
+    return _pool(RoiPoolingParams, locals())
 
 
 def ps_roi_pooling(
@@ -45,7 +49,7 @@ def ps_roi_pooling(
     device: DeviceLike = None,
 ) -> Any:
     """Position-sensitive pooling: `(K, output_dim, group_size, group_size)`."""
-    return call(PsRoiPoolingParams, locals())
+    return _pool(PsRoiPoolingParams, locals())
 
 
 def roi_align(
@@ -60,7 +64,11 @@ def roi_align(
     kernel: KernelLike | None = None,
     device: DeviceLike = None,
 ) -> Any:
-    """As `torchvision.ops.roi_align`. `rois` may also be a list with an `(L, 4)` array of boxes per image."""
-    if isinstance(rois, list | tuple):
-        rois = as_rois(rois)
-    return call(RoiAlignParams, locals())
+    """As `torchvision.ops.roi_align`."""
+    return _pool(RoiAlignParams, locals())
+
+
+def _pool(params_type: type[Params], arguments: dict[str, Any]) -> Any:
+    if isinstance(arguments["rois"], list | tuple):
+        arguments["rois"] = as_rois(arguments["rois"], arguments["x"])
+    return call(params_type, arguments)

@@ -31,6 +31,16 @@ class DeviceArray(Array):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return np.asarray(self.get(), dtype)
 
+    def item(self) -> Any:
+        """Wait for an array of one element, such as a count, and return that as a Python number."""
+        return self.get().item()
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
 
 @dataclass(eq=False, slots=True)
 class DeviceTensor:

@@ -12,6 +12,7 @@ from ..params import Params
 from ..tensor import TensorDesc
 from . import drivers
 from .arrays import DeviceTensor, download
+from .device import open_devices
 from .failures import DRIVER_ERRORS, as_device_error
 from .launcher import Launcher, rearranger
 from .signature import Argument
@@ -38,7 +39,6 @@ class Binding:
         plain = all(desc.dense and not desc.offset for desc in launcher.recipe.outputs.values())
         self._from_host = not any(each.device for each in arguments)
         self._fetches = plain and not (params and params.results_on_device)
-        self._foreign = any(each.device not in (None, launcher.device) for each in arguments)
 
     def __call__(self, arrays: list[Any]) -> Any:
         drivers.enter()
@@ -48,16 +48,16 @@ class Binding:
                 results = self.launcher.run_on_host_arrays(packed, self._fetches)
                 results = [x if x.shape or not self._fetches else x[()] for x in results]
             else:
-                buffers, pending = self._buffers(arrays)
+                buffers, pending, foreign = self._buffers(arrays)
                 results = self.launcher.run_on_device(buffers, pending)
-                if self._foreign:
-                    self._release_other_queues(arrays)
+                if foreign:
+                    self._hold_other_queues(foreign)
         except DRIVER_ERRORS as error:
             raise as_device_error(error, self.launcher.recipe.name, self.launcher.device) from error
         return results[0] if len(results) == 1 else tuple(results)
 
     def profile(self, arrays: list[Any]) -> list[tuple[str, float]]:
-        buffers, pending = self._buffers(arrays)
+        buffers, pending, _ = self._buffers(arrays)
         for event in pending or ():
             event.wait()
         return self.launcher.profile(buffers)
@@ -67,32 +67,35 @@ class Binding:
             self._checker.check_host_input(self._checker.input_names[place], array)
         return self._packers[place](array)  # type: ignore[misc]
 
-    def _buffers(self, arrays: list[Any]) -> tuple[list[Any], list[cl.Event] | None]:
-        """Each input's buffer, and the events to wait for."""
+    def _buffers(self, arrays: list[Any]) -> tuple[list[Any], list[cl.Event] | None, list[Any]]:
+        """Each input's buffer, the events to wait for, and the arrays that another queue or pool has a hand in."""
         buffers: list[Any] = []
-        pending = None
+        pending, foreign, device = None, [], self.launcher.device
         for place, array in enumerate(arrays):
             if type(array) is np.ndarray:
-                buffers.append(_upload(self.launcher.device.context, self._pack(place, array)))
+                buffers.append(_upload(device.context, self._pack(place, array)))
                 continue
             if type(array) is DeviceTensor:
                 array = array.storage
+            if array.allocator is not device.pool or array.queue is not device.queue:
+                foreign.append(array)
             if copier := self._copiers[place]:
                 [array] = copier.run_on_device([array.base_data], array.events)
                 array = array.storage if type(array) is DeviceTensor else array
             if array.events:
                 pending = array.events + pending if pending else array.events
             buffers.append(array.base_data)
-        return buffers, pending
+        return buffers, pending, foreign
 
-    def _release_other_queues(self, arrays: list[Any]) -> None:
-        """Keep another queue from overwriting or recycling its arrays while this one still reads them."""
+    def _hold_other_queues(self, arrays: list[Any]) -> None:
+        """Keep an array's own queue, and that of its pool, from reusing it while this queue still reads it."""
         queue = self.launcher.device.queue
-        done = cl.enqueue_marker(queue)
-        queue.flush()
-        for array in arrays:
-            other = getattr(array.storage if type(array) is DeviceTensor else array, "queue", None)
-            if other and other != queue:
+        others = {array.queue for array in arrays}
+        others |= {each.queue for each in open_devices() if any(array.allocator is each.pool for array in arrays)}
+        if others := others - {queue, None}:
+            done = cl.enqueue_marker(queue)
+            queue.flush()
+            for other in others:
                 cl.enqueue_barrier(other, wait_for=[done])
 
 

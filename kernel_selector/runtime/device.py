@@ -132,7 +132,8 @@ def _open(device: cl.Device) -> Device:
 
 @functools.lru_cache(maxsize=16)
 def _adopt_context(context: cl.Context) -> Device:
-    return _adopt_queue(cl.CommandQueue(context))
+    known = (device for device in open_devices() if device.context == context)
+    return next(known, None) or _adopt_queue(cl.CommandQueue(context))
 
 
 @functools.lru_cache(maxsize=16)

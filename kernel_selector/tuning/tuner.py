@@ -51,8 +51,10 @@ def tune(
 
     No trial starts after `budget` seconds, once one has passed. `inputs` replace the generated data.
     """
-    if not budget >= 0:
+    if not (isinstance(budget, int | float) and budget >= 0):
         raise InputError(f"budget must be 0 or more seconds, got {budget}")
+    if not isinstance(inputs, Sequence | None):
+        raise InputError(f"inputs must be a list with an array for each input, got {type(inputs).__name__}")
     if save:
         store.load(store.store_path())  # a damaged file is reported before the work, not after
     opened = get_device(device)
