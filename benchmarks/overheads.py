@@ -3,14 +3,17 @@
 import functools
 import itertools
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
-import time
+import timeit
+from collections.abc import Callable
 
 import numpy as np
 
 import kernel_selector as ks
+from kernel_selector import settings
 
 from . import suites
 from .measure import Timer, params_of
@@ -35,38 +38,46 @@ def _in_new_process(code: str, *arguments: str) -> float:
         return float(subprocess.check_output([sys.executable, "-c", code, *arguments], env={**os.environ, **empty}))
 
 
+def _call_costs(params_type: type[ks.Params]) -> tuple[float, float]:
+    """The microseconds that a call takes above its bare launches: warm, and with a shape that is not remembered.
+
+    It uses the smallest sample, since a large job flushes the caches, and times each call until it returns.
+    """
+    filled = [each for each in params_type.samples().values() if all(d.size for d in each.tensors().values())]
+    sample = min(filled, key=lambda each: sum(desc.size for desc in each.tensors().values()))
+    arrays = [ks.to_device(array) for array in sample.make_inputs(ks.Values(np.random.default_rng(0)))]
+    params = sample.replace(**{name: array.desc for name, array in zip(sample.input_names, arrays, strict=True)})
+    attributes = {name: value for name, value in params if name not in params.input_names}
+    attributes |= {"padded": True} if params.primitive.endswith("nms") else {}
+    launcher, queue = ks.compile(params).launcher, ks.get_device().queue
+    buffers = [array.base_data for array in arrays] + launcher.allocate()
+    call = functools.partial(getattr(ks.ops, params.primitive), *arrays, **attributes)
+
+    def median(run: Callable[[], object], before: Callable[[], None] = lambda: None) -> float:
+        def setup() -> None:
+            queue.finish()
+            before()
+
+        return statistics.median(timeit.repeat(run, setup, number=1, repeat=500)) * 1e6
+
+    bare = median(functools.partial(launcher.enqueue, queue, buffers))
+    return median(call) - bare, median(call, settings.invalidate) - bare
+
+
 def overheads() -> None:
     """Measure the framework's own costs, for one standard workload of each op."""
-    device = ks.get_device()
-    timer, queue = Timer(0.2, gpu=True), device.queue
+    timer = Timer(0.2, gpu=True)
     rows = []
     for op, group in itertools.groupby(enumerate(suites.standard()), lambda item: item[1].op):
         number, workload = next(group)
-        arrays = [ks.to_device(array) for array in workload.inputs()]
-        params = params_of(workload, arrays)
-        plan, function = ks.compile(params), getattr(ks.ops, op)
-        attributes = {**workload.attributes, **({"padded": True} if op.endswith("nms") else {})}
-        buffers = [array.base_data for array in arrays] + plan.launcher.allocate()
-
-        # Only the time until the call returns, with the queue idle before it.
-        samples = np.empty((100, 2))
-        for sample in samples:
-            queue.finish()
-            start = time.perf_counter()
-            function(*arrays, **attributes)
-            sample[0] = time.perf_counter() - start
-            queue.finish()
-            start = time.perf_counter()
-            plan.launcher.enqueue(queue, buffers)
-            sample[1] = time.perf_counter() - start
-        whole, bare = np.median(samples, 0) * 1e6
+        params = params_of(workload, [ks.to_device(array) for array in workload.inputs()])
+        plan = ks.compile(params)
+        warm, new_shape = _call_costs(type(params))
         selecting = timer(functools.partial(ks.select, params))
         first = _in_new_process(_FIRST_CALL, str(number))
-        rows.append((op, f"{whole - bare:.1f}", f"{selecting:.0f}", f"{first:.2f}", f"{plan.scratch_bytes / 1e6:.2f}"))
-    print(
-        markdown(
-            ("Op", "Warm call above its launches, µs", "`ks.select`, µs", "First call, s", "Scratch, MB"),
-            rows,
+        rows.append(
+            (op, round(warm, 1), round(new_shape), round(selecting), round(first, 2), plan.scratch_bytes // 1000)
         )
-    )
+    headings = ("Op", "Warm call, µs", "New shape, µs", "`ks.select`, µs", "First call, s", "Scratch, kB")
+    print(markdown(headings, rows))
     print(f"\n`import kernel_selector` takes {min(_in_new_process(_IMPORT) for _ in range(3)):.2f} s.")

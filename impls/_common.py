@@ -1,5 +1,6 @@
 """Rules of thumb that the built-in kernels share."""
 
+import functools
 from typing import Any
 
 import kernel_selector as ks
@@ -53,5 +54,6 @@ def floor_pow2(n: int) -> int:
     return 1 << (max(n, 1).bit_length() - 1)
 
 
+@functools.lru_cache(maxsize=1024)
 def scratch(dtype: Any, *shape: int) -> ks.TensorDesc:
     return ks.TensorDesc(shape=shape, dtype=dtype)

@@ -18,18 +18,16 @@ _COUNTING_COMPARISONS = 2**27
 _FAN_IN = 32
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Inputs:
     """Constants, scalars and scratch that several stages share."""
 
-    constants: Mapping[str, Any] = field(default_factory=dict)
-    scalars: Mapping[str, Any] = field(default_factory=dict)
-    scratch: Mapping[str, ks.TensorDesc] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    scalars: dict[str, Any] = field(default_factory=dict)
+    scratch: dict[str, ks.TensorDesc] = field(default_factory=dict)
 
     def __or__(self, other: "Inputs") -> "Inputs":
-        return Inputs(
-            *({**ours, **theirs} for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Inputs(self.constants | other.constants, self.scalars | other.scalars, self.scratch | other.scratch)
 
     def stage(self, template: str, teams: int, lanes: int, aliases: Mapping[str, str] | None = None) -> ks.Stage:
         constants = {**self.constants, "LANES": lanes}

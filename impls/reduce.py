@@ -243,7 +243,8 @@ class ReduceCpuColumns(_Cpu):
         width, span = min(floor_pow2(lines.inner), 16), _even_span(lines.length, 4 * _LONGEST_CHAIN)
         parts, vectors = lines.outer * ceil_div(lines.length, span), ceil_div(lines.inner, width)
         items = workers(device, parts * max(vectors // 8, 1), math.prod(lines))
-        tiles = max(ceil_div(vectors, self.tile), ceil_div(items, parts))
+        tile = self.tile if lines.length > 8 else min(self.tile, 32)  # few rows are best read side by side
+        tiles = max(ceil_div(vectors, tile), ceil_div(items, parts))
         constants = {"WIDTHS": (1, width) if width > 1 else (1,), "WIDTH": width, "TILE": self.tile}
         return _Pass("reduce/cpu_columns.cl.j2", span, items, 1, constants, {"tiles": tiles})
 

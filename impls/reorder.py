@@ -111,7 +111,8 @@ class ReorderCpu(Tiled):
             return desc.pitches[axis] == 1
 
         tiling = _Tiling.of(params, self.filling)
-        inputs, tiles = tiling.inputs(self.side_a, self.side_b)
+        is_thin = tiling.extents[tiling.b] < 16
+        inputs, tiles = tiling.inputs(4 * self.side_a if is_thin else self.side_a, self.side_b)
         vectors = contiguous(params.input, tiling.a) and contiguous(params.output, tiling.order[-1])
         vectors &= not (tiling.fills and tiling.a == 1)
         yield (inputs | Inputs({"VECTORS": vectors})).stage(

@@ -63,14 +63,16 @@ class _Direct(_AnyLayout[P]):
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         count, bins = params.rois.shape[0], _bins(params)
-        items = ceil_div(params.pooled_shape[0], self.depth) * bins
+        channels = params.pooled_shape[0]
+        depth = min(2 * self.depth if device.is_cpu else self.depth, channels)
+        items = ceil_div(channels, depth) * bins
         if device.is_cpu:
             lanes, per_team = 1, bins * 4
             shares = min(ceil_div(workers(device, count, 64 * count * items), ceil_div(items, per_team)), count)
         else:
             lanes = per_team = device.lanes(128)
             shares = count
-        inputs = _inputs(params, 1, self.depth) | Inputs(scalars={"roi_shares": shares, "items_per_team": per_team})
+        inputs = _inputs(params, 1, depth) | Inputs(scalars={"roi_shares": shares, "items_per_team": per_team})
         yield inputs.stage("roi/direct.cl.j2", shares * ceil_div(items, per_team), lanes)
 
 
@@ -139,6 +141,8 @@ class _Cpu(_ChannelVectors[P]):
         count, vectors = params.rois.shape[0], ceil_div(params.x.shape[1], self.width)
         is_large = math.prod(params.x.shape[2:]) > self._CACHED_CELLS and params.x.layout != "byxf"
         depth = min(self.depth // 2 if is_large else self.depth, ceil_pow2(vectors))
+        if not is_large and vectors < 2 * depth:
+            depth = vectors
         groups = ceil_div(vectors, depth)
         shares = ceil_div(workers(device, count * groups, 4 * params.outputs()["output"].size), groups)
         inputs = _inputs(params, self.width, depth) | Inputs(scalars={"roi_shares": shares})
@@ -194,7 +198,7 @@ class PsRoiPoolingRef(_Ref[PsRoiPoolingParams]):
 @ks.register
 class PsRoiPoolingCpu(_ByBin):
     name = "ps_roi_pooling_cpu"
-    depth = ks.Tunable(12, 4, 8)
+    depth = ks.Tunable(8, 4, 12)
 
     def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device)

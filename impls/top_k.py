@@ -34,10 +34,11 @@ class _Keyed(ks.Kernel[TopKParams]):
 
 @ks.register
 class TopKInsertion(ks.Kernel[TopKParams]):
-    """A lane per line with the best in registers: for small k, and many short or strided lines."""
+    """A lane per line that inserts each value into a sorted list: for small k, and many short or strided lines."""
 
     name = "top_k_insertion"
-    most_k = 16
+    most_k = 128
+    _MOST_IN_REGISTERS = 16
 
     def unsupported(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[str]:
         if params.k > self.most_k:
@@ -45,17 +46,25 @@ class TopKInsertion(ks.Kernel[TopKParams]):
 
     def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
         lines = params.lines
+        if params.k > self._MOST_IN_REGISTERS and lines.length > 4 * self.most_k:
+            return ks.Priority.LAST_RESORT  # even the reference's heap does less
         if device.is_cpu:
-            side_by_side = lines.inner >= 16 and lines.length <= 4096
-            return best_if(side_by_side or (lines.outer >= 16 and lines.length * (params.k + 4) <= 1500))
+            steps = lines.length * (params.k + 4)
+            side_by_side = lines.inner >= 16 and (steps <= 12_000 or (params.k <= 8 and lines.length <= 4096))
+            return best_if(side_by_side or (lines.outer >= 16 and steps <= 2000))
+        if params.k > self._MOST_IN_REGISTERS:
+            return ks.Priority.GENERAL
         steps = lines.length * max(params.k, 4)
         return best_if(steps <= 160 or steps <= lines.total // (1 if lines.inner > 1 else 8))
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines, k = params.lines, params.k
         width = 16 if device.is_cpu and max(lines.outer, lines.inner) >= 16 else 1
+        in_registers = k <= self._MOST_IN_REGISTERS
+        slots = k if k <= 6 else ceil_div(k, 2) * 2 if in_registers else self.most_k
         constants = {
-            "SLOTS": k if k <= 6 else ceil_div(k, 2) * 2,
+            "SLOTS": slots,
+            "IN_REGISTERS": in_registers,
             "WIDTH": width,
             "GATHERED": lines.inner < width,
         }

@@ -84,7 +84,7 @@ def _thaw(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-@functools.lru_cache(maxsize=4096, typed=True)
+@functools.lru_cache(maxsize=4096)
 def _bind(
     params_type: type[Params], _snapshot: Hashable, names: tuple[str, ...], *values: Any
 ) -> Callable[[list[Any]], Any]:

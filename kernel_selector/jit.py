@@ -1,5 +1,6 @@
 """JIT constants: Python values as exact, typed OpenCL C literals."""
 
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,8 @@ def typed(value: Any) -> np.generic:
     if isinstance(value, int) and -(2**63) <= value < 2**64:
         return np.int32(value) if -(2**31) <= value < 2**31 else np.array(value)[()]  # type: ignore[return-value]
     if isinstance(value, float):
+        if abs(value) < 1e38:
+            return np.float32(value)
         with np.errstate(over="ignore"):
             return np.float32(value)
     raise CompileError(f"{value!r} has no OpenCL type; use a bool, a 64-bit int, a float or a NumPy scalar")
@@ -26,16 +29,23 @@ def typed(value: Any) -> np.generic:
 
 def literal(value: Constant) -> str:
     """OpenCL C for a value. A dtype gives a type's name, a tuple an initialiser, and text a string."""
+    if isinstance(value, int) and 0 <= value < 2**31:
+        return str(int(value))
     if isinstance(value, np.dtype):
         return C_TYPES[dtype_name(value)]
     if isinstance(value, tuple):
         return "{" + ", ".join(map(literal, value)) + "}"
     if isinstance(value, str):
-        safe = (chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in value.encode())
-        return f'"{"".join(safe)}"'
+        return _string_literal(value)
     number = typed(value)
     text = _float_literal(number) if isinstance(number, np.floating) else _integer_literal(number)
     return f"({text})" if text.startswith("-") else text
+
+
+@functools.lru_cache(maxsize=256)
+def _string_literal(text: str) -> str:
+    safe = (chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03o}" for byte in text.encode())
+    return f'"{"".join(safe)}"'
 
 
 def _float_literal(number: np.floating[Any]) -> str:

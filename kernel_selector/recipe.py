@@ -3,11 +3,10 @@
 import functools
 import hashlib
 import math
+import string
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from .activation import Activation
 from .device_info import DeviceInfo
@@ -15,11 +14,9 @@ from .errors import CompileError, InputError
 from .jit import literal, typed
 from .kernel import AnyKernel
 from .params import Params
-from .render import Source, TensorKind, locate, render
+from .render import TENSOR_FACTS, Source, TensorKind, locate, render
 from .stage import Stage
 from .tensor import TensorDesc
-
-_INT: np.dtype[Any] = np.dtype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -120,30 +117,30 @@ class Recipe:
             raise CompileError(f"{self.name}: aliases name {sorted(unknown)}, but the tensors are {list(tensors)}")
         visible = {name: name for name in tensors if name not in stage.aliases.values()} | dict(stage.aliases)
 
-        kinds, values = [], {}
+        kinds = []
         for name, actual in visible.items():
-            desc = tensors[actual]
             activation = self.activation.name if self.activation and actual == self._activated else None
-            facts = (desc.dtype, desc.rank, desc.layout, desc.dense, desc.offset > 0)
+            desc = tensors[actual]
+            facts = (desc.dtype, len(desc.shape), desc.layout, desc.dense, desc.offset > 0)
             kinds.append(TensorKind(name, *facts, actual in self.inputs, activation))
-            values.update(_geometry(name, desc))
-        types = dict.fromkeys(values, _INT)
         given = {"activation_m": self.activation.m, "activation_n": self.activation.n} if self.activation else {}
-        for name, value in {**given, **stage.scalars}.items():
-            number = typed(value)
-            values[name], types[name] = number.item(), number.dtype
+        numbers = {name: typed(value) for name, value in {**given, **stage.scalars}.items()}
+        types = tuple((name, number.dtype) for name, number in numbers.items())
 
         template = locate(stage.template, module)
         constants = tuple((name, value, literal(value)) for name, value in stage.constants.items())
         global_size, local_size = stage.work_sizes
         entry = _entry_name(self.name, template.name)
-        source = render(template, entry, constants, tuple(kinds), tuple(types.items()), local_size, self.device)
+        source = render(template, entry, constants, tuple(kinds), types, local_size, self.device)
 
         for kind in kinds:
             if kind.activation and kind.name in source.buffers:
                 self._stores_activated.append(kind.name not in source.names_in_template)
         buffers = tuple(visible[name] for name in source.buffers)
-        return Launch(source, buffers, tuple(values[name] for name in source.scalars), global_size, local_size)
+        scalars = tuple(
+            numbers[name].item() if name in numbers else _fact(name, tensors, visible) for name in source.scalars
+        )
+        return Launch(source, buffers, scalars, global_size, local_size)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -153,10 +150,9 @@ def _entry_name(kernel: str, template: str) -> str:
     return kernel if kernel.endswith(stem) or not (stem.isascii() and stem.isidentifier()) else f"{kernel}__{stem}"
 
 
-@functools.lru_cache(maxsize=1024)
-def _geometry(name: str, desc: TensorDesc) -> dict[str, Any]:
-    """The run-time arguments that a template may use for a tensor."""
-    values = {"size": desc.size, "offset": desc.offset, "origin": desc.origin}
-    for axis, facts in enumerate(zip(desc.shape, desc.pitches, desc.leading_padding, strict=True)):
-        values.update(zip((f"dim{axis}", f"pitch{axis}", f"before{axis}"), facts, strict=True))
-    return {f"{name}_{key}": value for key, value in values.items()}
+def _fact(argument: str, tensors: Mapping[str, TensorDesc], visible: Mapping[str, str]) -> int:
+    """The value of an argument about a tensor, such as `input_dim1`."""
+    name, _, fact = argument.rpartition("_")
+    kind = fact.rstrip(string.digits)
+    value = getattr(tensors[visible[name]], TENSOR_FACTS[kind])
+    return int(value if kind == fact else value[int(fact[len(kind) :])])

@@ -24,6 +24,11 @@ _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"[^"\n]*"', re.DOTALL)
 _IDENTIFIER = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 _DEFINITION = re.compile(r"^#define (\w+)(?:.*\\\n)*.*", re.MULTILINE)
 
+_WHOLE_FACTS = {"size": "size", "offset": "offset", "origin": "origin"}
+_AXIS_FACTS = {"dim": "shape", "pitch": "pitches", "before": "leading_padding"}
+TENSOR_FACTS = _WHOLE_FACTS | _AXIS_FACTS
+"""The run-time arguments that a template may use for a tensor, and the `TensorDesc` attribute behind each."""
+
 
 class TensorKind(NamedTuple):
     """What is compiled in about a tensor. Its sizes, pitches and offset are run-time arguments."""
@@ -36,6 +41,11 @@ class TensorKind(NamedTuple):
     has_offset: bool
     read_only: bool
     activation: str | None
+
+    @property
+    def arguments(self) -> list[str]:
+        facts = [*_WHOLE_FACTS, *(f"{fact}{axis}" for fact in _AXIS_FACTS for axis in range(self.rank))]
+        return [f"{self.name}_{fact}" for fact in facts]
 
 
 class Template(NamedTuple):
@@ -121,7 +131,8 @@ def render(
 
     buffers = [tensor for tensor in tensors if tensor.name in used]
     used |= {f"{tensor.name}_offset" for tensor in buffers if tensor.has_offset}
-    arguments = {name: dtype for name, dtype in scalars if name in used}
+    facts = ((name, np.dtype(np.int32)) for tensor in tensors for name in tensor.arguments)
+    arguments: dict[str, np.dtype[Any]] = {name: dtype for name, dtype in (*facts, *scalars) if name in used}
     types = [*(tensor.dtype for tensor in tensors), *map(dtype_name, arguments.values())]
     prelude = (
         _environment(None)

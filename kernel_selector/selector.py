@@ -1,7 +1,7 @@
 """Ranking a primitive's kernels for some params and a device, and explaining the ranking."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from . import settings
@@ -11,6 +11,7 @@ from .kernel import AnyKernel, KernelLike, Priority
 from .params import Params
 from .recipe import Recipe
 from .registry import Registry, current_registry
+from .tensor import TensorDesc
 from .tuning.store import find_tuned
 
 logger = logging.getLogger("kernel_selector")
@@ -73,20 +74,25 @@ class Selection:
         return f"{level}; lost to {best.priority.name}"
 
 
-def unfit_reasons(kernel: AnyKernel, params: Params, device: DeviceInfo) -> tuple[str, ...]:
+def unfit_reasons(
+    kernel: AnyKernel, params: Params, device: DeviceInfo, tensors: Mapping[str, TensorDesc] | None = None
+) -> tuple[str, ...]:
     """Every reason why a kernel cannot run the params on the device."""
     if not isinstance(params, kernel.params_type):
         return (f"it implements {kernel.params_type.primitive}, not {params.primitive}",)
     own = kernel.unsupported(params, device) or ()
-    reasons = (*_declared_limits(kernel, params, device), *([own] if isinstance(own, str) else own))
+    reasons = (
+        *_declared_limits(kernel, tensors or params.tensors(), device),
+        *([own] if isinstance(own, str) else own),
+    )
     activation = params.fused_activation
     if activation and not reasons and not Recipe.of(kernel, params, device).applies_activation:
         return (f"it would ignore the activation {activation}: it writes its output without the STORE macros",)
     return reasons
 
 
-def _declared_limits(kernel: AnyKernel, params: Params, device: DeviceInfo) -> Iterator[str]:
-    for place, (name, desc) in enumerate(params.tensors().items()):
+def _declared_limits(kernel: AnyKernel, tensors: Mapping[str, TensorDesc], device: DeviceInfo) -> Iterator[str]:
+    for place, (name, desc) in enumerate(tensors.items()):
         if place == 0 and kernel.dtypes is not None and desc.dtype not in kernel.dtypes:
             yield f"{name} is {desc.dtype}, but it takes {', '.join(kernel.dtypes)}"
         if desc.layout not in kernel.layouts:
@@ -116,9 +122,9 @@ def rank(
     if forced:
         kernels[forced.name] = forced
 
-    candidates, rejected = [], []
+    candidates, rejected, tensors = [], [], params.tensors()
     for name, each in kernels.items():
-        reasons = unfit_reasons(each, params, device) + ((denied[name],) if name in denied else ())
+        reasons = unfit_reasons(each, params, device, tensors) + ((denied[name],) if name in denied else ())
         if reasons:
             rejected.append(Rejection(name, reasons))
         else:
@@ -146,7 +152,7 @@ def rank(
 
 def _candidate(kernel: AnyKernel, params: Params, device: DeviceInfo) -> Candidate:
     priority = kernel.priority(params, device)
-    if priority not in tuple(Priority):
+    if not (isinstance(priority, int) and Priority.LAST_RESORT <= priority <= Priority.PREFERRED):
         raise RegistrationError(f"{kernel.name}: priority must return a ks.Priority, got {priority!r}")
     return Candidate(kernel, Priority(priority))
 

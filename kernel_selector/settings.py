@@ -1,5 +1,6 @@
 """The environment variables, and a token that tells when an earlier selection may be stale."""
 
+import functools
 import os
 from collections.abc import Hashable
 from pathlib import Path
@@ -36,7 +37,12 @@ def names(variable: str) -> list[str]:
 
 def cache_dir() -> Path:
     """Where tuning results and compiled programs are kept."""
-    return Path(os.environ.get(CACHE_DIR) or platformdirs.user_cache_dir("kernel-selector")).expanduser()
+    return _cache_dir(os.environ.get(CACHE_DIR))
+
+
+@functools.lru_cache(maxsize=8)
+def _cache_dir(given: str | None) -> Path:
+    return Path(given or platformdirs.user_cache_dir("kernel-selector")).expanduser()
 
 
 def dump_dir() -> Path | None:

@@ -57,6 +57,8 @@ class TensorDesc(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.layout == "bfyx" and not (self.padding or self.strides) and 0 < self.size <= MAX_ELEMENTS - self.offset:
+            return self  # the usual case, which every call with a new shape meets many times
         if self.layout not in ("bfyx", "strided") and self.rank != 4:
             raise ValueError(f"layout {self.layout} needs 4 dimensions, got shape {self.shape}")
         if self.padding and (len(self.padding) != self.rank or self.layout == "strided"):
@@ -130,7 +132,7 @@ class TensorDesc(BaseModel):
         """Elements from one index to the next in each dimension; for blocked `f`, from block to block."""
         if self.strides is not None:
             return self.strides
-        pitches, extents = [0] * self.rank, self._extents
+        pitches, extents = [0] * self.rank, self._extents if self.padding or self.blocked else self.shape
         pitch = FEATURE_BLOCK if self.blocked else 1
         for axis in reversed(self.axis_order):
             pitches[axis] = pitch
@@ -152,6 +154,8 @@ class TensorDesc(BaseModel):
         """Elements from `offset` to element (0, ..., 0), apart from the padding of a blocked `f`."""
         if self.strides is not None:
             return _reach_below(self.shape, self.strides)
+        if not self.padding:
+            return 0
         steps = enumerate(zip(self.leading_padding, self.pitches, strict=True))
         return sum(before * pitch for axis, (before, pitch) in steps if not (self.blocked and axis == 1))
 
