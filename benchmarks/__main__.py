@@ -10,7 +10,7 @@ import typer
 import kernel_selector as ks
 
 from . import report, suites
-from .measure import Timer, measure, streaming_rates, tune
+from .measure import Streams, Timer, measure, tune
 from .overheads import overheads
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -38,12 +38,12 @@ def run(
     """Time the ops beside their peers, on the device that KERNEL_SELECTOR_DEVICE names."""
     device = ks.get_device()
     timer = Timer(seconds, not device.info.is_cpu)
-    rates = streaming_rates(device, timer)
-    results = report.Results(device=str(device.info), gpu=timer.gpu, rates=rates)
-    print(f"{results.device} reads {rates.read:.0f} and copies {rates.copy_:.0f} GB/s. NumPy/device/plan times in us:")
+    streams = None if suite is Suite.sweep else Streams(device, timer)
+    results = report.Results(device=str(device.info), gpu=timer.gpu)
+    print(f"{results.device}. NumPy/device/plan times in us:")
     for workload in suites.sweep(seed, each) if suite is Suite.sweep else getattr(suites, suite)():
         if re.search(only, workload.name):
-            results.rows.append(measure(workload, timer, rates, compiled, configurations))
+            results.rows.append(measure(workload, timer, streams, compiled, configurations))
             if budget:
                 tune(results.rows[-1], workload, budget)
             print(report.progress(results.rows[-1]), flush=True)

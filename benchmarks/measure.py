@@ -45,6 +45,8 @@ class Row(BaseModel):
     gpu: bool
     target: float
     memory_limit: float | None
+    """The time within which the workload counts as at the memory limit."""
+    gigabytes_per_second: float | None = None
     untuned: float | None = None
     tuned: float | None = None
     tuned_kernel: str | None = None
@@ -96,30 +98,21 @@ class Timer:
         return {name: statistics.median(each) * 1e6 for name, each in times.items()}
 
 
-class Rates(BaseModel):
-    """Streaming rates in GB/s. A copy counts bytes read plus bytes written."""
+class Streams:
+    """A large read and a large copy. They are timed beside a workload, since a shared machine's rates drift."""
 
-    read: float
-    copy_: float
-
-    def limit(self, read: int, written: int) -> float:
-        """The microseconds within which a job is at the memory limit."""
-        rate = self.copy_ if 2 * written >= read else self.read
-        return (read + written) / (1000 * rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE
-
-
-def streaming_rates(device: ks.Device, timer: Timer) -> Rates:
-    """The best that we or any peer reach on a large sum, and what we reach on a large copy."""
-    total = tensor("sum", (2**13, 2**15 if timer.gpu else 2**14), axis=1)
-    [array] = inputs = total.inputs()
-    x = ks.to_device(array, device)
-    finish: Callable[[], Any] = device.queue.finish
-    sums = [
-        lambda: (ks.ops.reduce(x, "sum", 1), finish()),
-        *(p.run for p in peers(total, inputs, timer.gpu, False)),
-    ]
-    copy = timer(lambda: (ks.ops.reorder(x), finish()))
-    return Rates(read=array.nbytes / min(map(timer, sums)) / 1000, copy_=2 * array.nbytes / copy / 1000)
+    def __init__(self, device: ks.Device, timer: Timer) -> None:
+        total = tensor("sum", (2**13, 2**15 if timer.gpu else 2**14), axis=1)
+        inputs = total.inputs()
+        x = ks.to_device(inputs[0], device)
+        finish: Callable[[], Any] = device.queue.finish
+        sums = [
+            lambda: (ks.ops.reduce(x, "sum", 1), finish()),
+            *(p.run for p in peers(total, inputs, timer.gpu, False)),
+        ]
+        self.read = (min(sums, key=timer), x.nbytes)
+        """The fastest sum, ours or a peer's, and its bytes."""
+        self.copy = (lambda: (ks.ops.reorder(x), finish()), 2 * x.nbytes)
 
 
 def _upload(array: HostArray, workload: Workload, device: ks.Device) -> Any:
@@ -134,7 +127,7 @@ def params_of(workload: Workload, arrays: list[Any]) -> ks.Params:
     return params_type.create(**tensors, **workload.attributes)
 
 
-def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, configurations: bool) -> Row:
+def measure(workload: Workload, timer: Timer, streams: Streams | None, compiled: bool, configurations: bool) -> Row:
     device, inputs = ks.get_device(), workload.inputs()
     op, attributes, finish = getattr(ks.ops, workload.op), workload.attributes, device.queue.finish
     arrays = [_upload(array, workload, device) for array in inputs]
@@ -149,13 +142,18 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, conf
                 disagreements[peer.name] = share
             rivals[peer.name] = peer.run
 
-    interfaces = {
+    interfaces: dict[str, Callable[[], Any]] = {
         "on_numpy": lambda: (op(*inputs, **attributes), workload.op == "reorder" and finish()),
         "on_device": lambda: (op(*arrays, **attributes), finish()),
         "planned": lambda: (plan(*arrays), finish()),
     }
-    times = timer.in_turns({**interfaces, **rivals})
     read, written = (sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs()))
+    rate = None
+    if streams and workload.streams:
+        interfaces["stream"], streamed = streams.copy if 2 * written >= read else streams.read
+    times = timer.in_turns({**interfaces, **rivals})
+    if "stream" in times:
+        rate = streamed / times.pop("stream")
     profiles = [[stage.seconds * 1e6 for stage in plan.profile(*arrays)] for _ in range(3)]
     row = Row(
         name=workload.name + ", f16" * workload.half + ", channels last" * workload.channels_last,
@@ -170,7 +168,8 @@ def measure(workload: Workload, timer: Timer, rates: Rates, compiled: bool, conf
         disagreements=disagreements,
         gpu=timer.gpu,
         target=workload.gpu_target if timer.gpu else workload.cpu_target,
-        memory_limit=rates.limit(read, written) if workload.streams else None,
+        memory_limit=rate and (read + written) / (rate * _MEMORY_SHARE) + _MEMORY_ALLOWANCE,
+        gigabytes_per_second=rate and rate / 1000,
     )
     if configurations:
         _compare_configurations(row, plan, arrays, timer.seconds)

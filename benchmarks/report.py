@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from .measure import Rates, Row
+from .measure import Row
 
 _NEAR_TUNED = 1.15
 
@@ -15,7 +15,6 @@ _NEAR_TUNED = 1.15
 class Results(BaseModel):
     device: str
     gpu: bool
-    rates: Rates
     rows: list[Row] = []
 
 
@@ -32,6 +31,7 @@ def progress(row: Row) -> str:
     stages = row.stages if len(row.stages) < 8 else [*row.stages[:7], "..."]
     notes = [f"{name} agrees {share:.0%}" for name, share in row.disagreements.items()]
     notes += [f"tuned {row.untuned:.0f} -> {row.tuned:.0f} {row.tuned_kernel}"] if row.untuned and row.tuned else []
+    notes += [f"streams {row.gigabytes_per_second:.0f} GB/s"] if row.gigabytes_per_second else []
     times = f"{row.on_numpy:.0f}/{row.on_device:.0f}/{row.planned:.0f}"
     return f"{row.name}: {times} {row.kernel.removeprefix(row.op + '_')} {stages} | {' | '.join([peer, *notes])}"
 

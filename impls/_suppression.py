@@ -77,13 +77,15 @@ class TeamKernel(ks.Kernel[P]):
     padding = True
     engine: ClassVar[Engine]
 
-    def team_lanes(self, device: ks.DeviceInfo, candidates: int) -> int:
+    def team_lanes(self, device: ks.DeviceInfo, tasks: int, candidates: int) -> int:
         return 1
 
     def team_stage(self, template: str, inputs: Inputs, tasks: int, candidates: int, device: ks.DeviceInfo) -> ks.Stage:
         """A stage in which a team takes each task, and may rank up to `candidates` keys for it."""
         teams = workers(device, tasks, 8 * tasks * candidates) if self.engine == "cpu" else tasks
-        return ranking_stage(template, inputs, self.engine, teams, self.team_lanes(device, candidates), candidates)
+        return ranking_stage(
+            template, inputs, self.engine, teams, self.team_lanes(device, tasks, candidates), candidates
+        )
 
 
 class RefTeams(TeamKernel[P]):
@@ -111,8 +113,9 @@ class GpuTeams(TeamKernel[P]):
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device)
 
-    def team_lanes(self, device: ks.DeviceInfo, candidates: int) -> int:
-        return device.lanes(min(self.lanes, 256) if candidates <= 128 else self.lanes, LOCAL_BYTES_PER_LANE)
+    def team_lanes(self, device: ks.DeviceInfo, tasks: int, candidates: int) -> int:
+        most = 256 if candidates <= 128 else 512 if tasks > 2 * device.compute_units else 1024
+        return device.lanes(min(self.lanes, most), LOCAL_BYTES_PER_LANE)
 
 
 class Suppressor(TeamKernel[P]):
@@ -173,7 +176,7 @@ class GpuSuppressor(GpuTeams[P], Suppressor[P]):
     """A work-group per problem, in one launch."""
 
     def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        constants = {"TILE": self.team_lanes(device, job.candidates) // 4, "ADAPTIVE": job.eta < 1}
+        constants = {"TILE": self.team_lanes(device, job.problems, job.candidates) // 4, "ADAPTIVE": job.eta < 1}
         inputs |= Inputs(constants) | job.boxes("kept_boxes", job.limit)
         yield self.team_stage("suppress/gpu.cl.j2", inputs, job.problems, job.candidates, device)
 

@@ -34,7 +34,7 @@ class _PerClass(Suppressor[NonMaxSuppressionParams]):
         inputs = job.inputs | job.survivors
         yield from self.suppress(job, inputs, device)
         teams = min(job.problems, _MOST_COLLECTORS) if self.engine == "gpu" else 1
-        yield inputs.stage("non_max_suppression/collect.cl.j2", max(teams, 1), self.team_lanes(device, 0))
+        yield inputs.stage("non_max_suppression/collect.cl.j2", max(teams, 1), self.team_lanes(device, teams, 0))
 
 
 @ks.register

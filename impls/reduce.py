@@ -24,6 +24,8 @@ _LONGEST_CHAIN = 64
 """The most steps that one accumulator takes in a pass, which bounds the rounding error of a sum."""
 _SMALL_JOB = 2**17
 """Up to this many elements, a second launch costs a GPU more than idle compute units do."""
+_STEPS_PER_LAUNCH = 12
+"""A work-item waits for memory about this often in the time that a launch takes."""
 _BAKE_LENGTH_FROM_ROWS = 4096
 
 
@@ -259,10 +261,18 @@ class _Gpu(_InPasses):
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device, best_if(isinstance(self, type(self.successor(self.first_lines(params))))))
 
+    def team_lanes(self, teams: int, local_bytes_each: int, device: ks.DeviceInfo) -> int:
+        """A few work-groups had better be large, which often spares a second pass."""
+        return device.lanes(max(self.lanes, 512) if teams <= 4 * device.compute_units else self.lanes, local_bytes_each)
+
     def span(self, lines: Lines, items: int, elements_per_step: int, device: ks.DeviceInfo) -> int:
         """Cut lines that `items` work-items would leave the device idle on, or that are too long to add up."""
         steps = ceil_div(lines.length, elements_per_step)
-        wanted = 1 if math.prod(lines) <= _SMALL_JOB or steps <= 8 else min(full_load(device) // items, steps // 2)
+        wanted = (
+            1
+            if math.prod(lines) <= _SMALL_JOB or steps <= _STEPS_PER_LAUNCH
+            else min(full_load(device) // items, steps // 2)
+        )
         return ceil_div(steps, max(wanted, ceil_div(steps, _LONGEST_CHAIN), 1)) * elements_per_step
 
 
@@ -278,7 +288,7 @@ class ReduceGpuRows(_Gpu):
             yield f"it needs contiguous rows, got elements {lines.inner} apart"
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
-        lanes, width = device.lanes(self.lanes, 16), min(16 // itemsize, 8)
+        lanes, width = self.team_lanes(lines.outer, 16, device), min(16 // itemsize, 8)
         loads = ceil_div(lines.length, width)
         wanted = max(loads // self.loads_per_lane, min(loads, full_load(device) // lines.outer), min(loads // 2, 4))
         slices = min(floor_pow2(wanted), lanes)
@@ -302,7 +312,10 @@ class ReduceGpuColumns(_Gpu):
     in_flight = ks.Tunable(8, 4)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
-        lanes, width = device.lanes(self.lanes, 32), math.gcd(lines.inner, min(16 // itemsize, 4))
+        lanes, width = (
+            self.team_lanes(ceil_div(lines.total, 32), 32, device),
+            math.gcd(lines.inner, min(16 // itemsize, 4)),
+        )
         aligned = width * itemsize >= 8 or lines.inner < 64
         if not aligned:  # several loads per vector, but fewer work-items that each work out their place
             width = min(8 // itemsize, 4)

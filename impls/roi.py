@@ -18,6 +18,8 @@ from ._ranking import Inputs
 from .reorder import ReorderCpu, ReorderGpu, Tiled
 
 P = TypeVar("P", bound=RoiParams)
+_FIRST_LEVEL_CELLS = 4096
+"""A few planes of this size stay in the first-level cache, where scattered reads are cheap."""
 
 
 def _inputs(params: RoiParams, width: int, depth: int) -> Inputs:
@@ -59,12 +61,12 @@ class _AnyLayout(ks.Kernel[P]):
 class _Direct(_AnyLayout[P]):
     """Reads the map as it lies, a few channels per work-item: for few ROIs or few channels."""
 
-    depth = ks.Tunable(4, 2, 8)
+    depth = ks.Tunable(8, 4, 2)
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         count, bins = params.rois.shape[0], _bins(params)
         channels = params.pooled_shape[0]
-        depth = min(2 * self.depth if device.is_cpu else self.depth, channels)
+        depth = min(self.depth, channels)
         items = ceil_div(channels, depth) * bins
         if device.is_cpu:
             lanes, per_team = 1, bins * 4
@@ -99,7 +101,8 @@ class _ChannelVectors(_AnyLayout[P]):
     def suits(self, params: P) -> ks.Priority:
         images, channels, height, width = params.x.shape
         bins = params.rois.shape[0] * _bins(params)
-        pays = images * height * width <= self.cells_per_bin * bins and bins * channels >= self.fewest_results
+        fewest = self.fewest_results * (2 if height * width <= _FIRST_LEVEL_CELLS else 1)
+        pays = images * height * width <= self.cells_per_bin * bins and bins * channels >= fewest
         return best_if(channels >= 8 and (pays or self.reads_in_place(params.x)))
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
@@ -152,7 +155,7 @@ class _Cpu(_ChannelVectors[P]):
 class _Gpu(_ChannelVectors[P]):
     """Vectors of 4 channels, transposed in local memory on their way out."""
 
-    width, reorderer, cells_per_bin, fewest_results = 4, ReorderGpu, 8, 1_000_000
+    width, reorderer, cells_per_bin, fewest_results = 4, ReorderGpu, 8, 2_500_000
     depth = ks.Tunable(2, 1, 4)
     across = ks.Tunable(4, 8)
 
@@ -198,13 +201,14 @@ class PsRoiPoolingRef(_Ref[PsRoiPoolingParams]):
 @ks.register
 class PsRoiPoolingCpu(_ByBin):
     name = "ps_roi_pooling_cpu"
-    depth = ks.Tunable(8, 4, 12)
+    depth = ks.Tunable(12, 8, 4)
 
     def priority(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device)
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, self.depth)), 1)
+        most = self.depth if _bins(params) >= 16 else min(self.depth, 8)  # few bins need more tasks to balance
+        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, most)), 1)
 
 
 @ks.register
