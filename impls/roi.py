@@ -98,6 +98,9 @@ class _ChannelVectors(_AnyLayout[P]):
     def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
         """The template, its inputs, and the number and size of its teams."""
 
+    def reorders(self, params: P) -> bool:
+        return not self.reads_in_place(params.x)
+
     def suits(self, params: P) -> ks.Priority:
         images, channels, height, width = params.x.shape
         bins = params.rois.shape[0] * _bins(params)
@@ -108,7 +111,7 @@ class _ChannelVectors(_AnyLayout[P]):
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         x, aliases = params.x, {}
         channels, filling = x.shape[1], -x.shape[1] % self.width
-        if x.size and not self.reads_in_place(x):
+        if x.size and self.reorders(params):
             reordering, aliases = self.reordering(x), {"x": "reordered"}
             x, reorderer = reordering.output, self.reorderer()
             reorderer.filling = filling
@@ -137,12 +140,19 @@ class _Cpu(_ChannelVectors[P]):
     def reads_in_place(self, x: ks.TensorDesc) -> bool:
         return x.leading_padding[1] % self.width == 0 if x.blocked else x.pitches[1] == 1 and x.shape[1] >= self.width
 
+    def reorders(self, params: P) -> bool:
+        """A part of a large channels-last map falls on few of the cache's sets: if it is read often, blocks pay."""
+        images, channels, height, width = params.x.shape
+        thrashes = height * width > self._CACHED_CELLS and channels >= 128 and not params.x.blocked
+        is_read_often = 2 * params.rois.shape[0] * _bins(params) > images * height * width
+        return super().reorders(params) or (thrashes and is_read_often)
+
     def reordering(self, x: ks.TensorDesc) -> ReorderParams:
         return ReorderParams(input=x, layout="b_fs_yx_fsv16")
 
     def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
         count, vectors = params.rois.shape[0], ceil_div(params.x.shape[1], self.width)
-        is_large = math.prod(params.x.shape[2:]) > self._CACHED_CELLS and params.x.layout != "byxf"
+        is_large = math.prod(params.x.shape[2:]) > self._CACHED_CELLS and (params.x.blocked or self.reorders(params))
         depth = min(self.depth // 2 if is_large else self.depth, ceil_pow2(vectors))
         if not is_large and vectors < 2 * depth:
             depth = vectors
