@@ -1,7 +1,6 @@
 """Host and device arrays through ops and plans."""
 
 import inspect
-import threading
 
 import numpy as np
 import pyopencl as cl
@@ -105,6 +104,7 @@ def test_reorder_lays_memory_out_as_described():
     assert_same(blocked.storage.get().reshape(2, 2, 7, 9, 16)[:, 1, 1:, :7, :4], MAP[:, 16:].transpose(0, 2, 3, 1))
     assert_same(blocked.get(), MAP)
     assert ks.ops.reorder(f32([0.5, 1.5, -3, 300, np.nan]), dtype="u8").get().tolist() == [0, 2, 0, 255, 0]
+    assert ks.ops.reorder(np.array([np.nan, -np.inf]), dtype="i64").get().tolist() == [0, -(2**63)]
 
 
 def test_channels_last_is_read_in_place(caplog):
@@ -149,20 +149,16 @@ def test_own_queue_slices_and_pending_events(out_of_order):
 
 
 def test_an_array_moved_to_another_queue_is_not_recycled_while_it_is_read():
-    array = ks.to_device(X)
-    other, gate = cl.CommandQueue(array.context), cl.UserEvent(array.context)
-    ks.ops.reduce(array.with_queue(other), "max").get()
-    ks.ops.reorder(ks.to_device(X)).get()
-    nines = ks.to_device(np.full_like(X, 9))
-    cl.enqueue_barrier(other, wait_for=[gate])
-    try:
+    other = cl.CommandQueue(ks.get_device().context)
+    large = ks.to_device(np.ones((4000, 4000), np.float32), other)
+    for _ in range(3):
+        array = ks.to_device(X)
+        for _ in range(5):
+            ks.ops.softmax(large)  # keeps the other queue busy
         result = ks.ops.reduce(array.with_queue(other), "max")
         del array
-        overwriters = [ks.ops.reorder(nines) for _ in range(4)]  # they get the memory that `array` had
-        ks.get_device().queue.flush()
-    finally:
-        threading.Timer(0.2, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
-    assert float(result) == X.max() and overwriters[0].get()[0, 0] == 9
+        overwriters = [ks.to_device(np.full_like(X, 9)) for _ in range(4)]  # they get the memory that `array` had
+        assert float(result) == X.max() and overwriters[0].get()[0, 0] == 9
 
 
 def test_a_plan_for_overlapping_elements_takes_no_other_data():

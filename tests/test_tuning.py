@@ -12,14 +12,12 @@ from support import ROWS, RowSum, variant
 import kernel_selector as ks
 from kernel_selector.tuning import store, tuner
 
-_SLOW = "float sum = 0; for (int j = 0; j < DELAY; j++) sum = sin(sum) * INPUT_LOAD(0);"
-
 
 class Delayed(RowSum):
-    """Right, but by default very slow."""
+    """Right, and slow by default on the tests' clock."""
 
     name = "reduce_delayed"
-    template = RowSum.template.replace("float sum = 0;", _SLOW)
+    template = RowSum.template.replace("sum = 0", "sum = 0 * DELAY")
     delay = ks.Tunable(20_000, 0)
 
     def stages(self, params, device):
@@ -30,6 +28,12 @@ class Delayed(RowSum):
 def path(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path / "cache"))
     return store.store_path()
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """Kernels run and are checked, but their times are made up, so that no test depends on the machine's load."""
+    monkeypatch.setattr(tuner._Bench, "_time", lambda self, plan, *_: 10 + plan.kernel.options.get("delay", 0))
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from pyopencl.array import Array
 from ..dtypes import HostArray
 from ..errors import InputError, describe
 from ..tensor import TensorDesc
-from . import drivers
 from .device import Device, DeviceLike, get_device
 from .failures import DRIVER_ERRORS, as_device_error
 
@@ -25,8 +24,10 @@ class DeviceArray(Array):
 
     def get(self, queue: cl.CommandQueue | None = None, ary: HostArray | None = None) -> HostArray:
         """Wait for the array and copy it to the host."""
-        drivers.enter()
-        return super().get(queue, ary) if self.flags.forc or ary is not None else download(self, queue)
+        if ary is None:
+            return download(self, queue)
+        with get_device(queue or self.queue or self.context).lock:
+            return super().get(queue, ary)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return np.asarray(self.get(), dtype)
@@ -59,7 +60,7 @@ class DeviceTensor:
 
     def get(self) -> HostArray:
         """Wait for the tensor and copy its values to the host, in the order of its shape."""
-        return np.asarray(self.storage.get().ravel()[self.desc.positions()])
+        return np.asarray(download(self.storage).ravel()[self.desc.positions()])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
         return np.asarray(self.get(), dtype)
@@ -91,13 +92,21 @@ def download(array: Array | DeviceTensor, queue: cl.CommandQueue | None = None) 
     """The values of any device array or view."""
     if isinstance(array, DeviceTensor):
         return array.get()
-    desc = describe_view(array.shape, array.dtype, array.strides, array.offset)
-    memory = np.empty(desc.span, array.dtype)
-    if desc.size:
+    device = get_device(queue or array.queue or array.context)
+    if array.flags.c_contiguous:
+        result = memory = np.empty(array.shape, array.dtype)
+        start = array.offset
+    else:
+        desc = describe_view(array.shape, array.dtype, array.strides, array.offset)
+        memory, start = np.empty(desc.span, array.dtype), desc.offset * desc.itemsize
+        result = np.ndarray(array.shape, array.dtype, memory, desc.origin * desc.itemsize, array.strides)
+    if array.size:
         buffer: Any = array.base_data
-        queue = queue or array.queue or get_device(array.context).queue
-        cl.enqueue_copy(queue, memory, buffer, src_offset=desc.offset * desc.itemsize, wait_for=array.events)
-    return np.ndarray(array.shape, array.dtype, memory, desc.origin * desc.itemsize, array.strides).copy()
+        for event in array.events[:]:  # before taking the lock, which other threads need meanwhile
+            event.wait()
+        with device.lock:
+            cl.enqueue_copy(device.queue, memory, buffer, src_offset=start)
+    return result if result is memory else result.copy()
 
 
 def wrap(buffer: Any, desc: TensorDesc, device: Device) -> DeviceArray | DeviceTensor:
@@ -125,11 +134,13 @@ def to_device(array: Any, device: DeviceLike = None) -> Any:
     if not desc.size:
         return wrap(None, desc, opened)
     try:
-        opened.trim_pool(desc.nbytes)
-        buffer: Any = opened.pool(desc.nbytes)
-        if not opened.in_order:
-            cl.enqueue_barrier(opened.queue)
-        cl.enqueue_copy(opened.queue, buffer, np.ascontiguousarray(host, desc.numpy_dtype))
+        contiguous = np.ascontiguousarray(host, desc.numpy_dtype)
+        with opened.lock:
+            opened.trim_pool(desc.nbytes)
+            buffer: Any = opened.pool(desc.nbytes)
+            if not opened.in_order:
+                cl.enqueue_barrier(opened.queue)
+            cl.enqueue_copy(opened.queue, buffer, contiguous)
     except DRIVER_ERRORS as error:
         raise as_device_error(error, "to_device", opened) from error
     return wrap(buffer, desc, opened)

@@ -45,13 +45,15 @@ class Binding:
         try:
             if self._from_host:
                 packed = [self._pack(place, array) for place, array in enumerate(arrays)]
-                results = self.launcher.run_on_host_arrays(packed, self._fetches)
+                with self.launcher.device.lock:
+                    results = self.launcher.run_on_host_arrays(packed, self._fetches)
                 results = [x if x.shape or not self._fetches else x[()] for x in results]
             else:
-                buffers, pending, foreign = self._buffers(arrays)
-                results = self.launcher.run_on_device(buffers, pending)
-                if foreign:
-                    self._hold_other_queues(foreign)
+                with self.launcher.device.lock:
+                    buffers, pending, foreign = self._buffers(arrays)
+                    results = self.launcher.run_on_device(buffers, pending)
+                    if foreign:
+                        self._hold_other_queues(foreign)
         except DRIVER_ERRORS as error:
             raise as_device_error(error, self.launcher.recipe.name, self.launcher.device) from error
         return results[0] if len(results) == 1 else tuple(results)

@@ -34,7 +34,8 @@ class Device:
         # A buffer returns to the pool while launches may still use it. That is safe because
         # its next user is on the same queue, and so runs after them.
         self.pool = MemoryPool(ImmediateAllocator(queue))
-        self._count_lock = threading.Lock()
+        self.lock = threading.RLock()
+        """Held while using the queue: NVIDIA's driver can crash if threads launch and copy on one at once."""
         self._max_idle_bytes = min(_MAX_IDLE_BYTES, self.info.global_memory // 8)
 
     def trim_pool(self, needed: int) -> None:
@@ -45,7 +46,7 @@ class Device:
 
     def read_count(self, buffer: Any) -> int:
         """Wait for the queue, and fetch a buffer's one i64."""
-        with self._count_lock:
+        with self.lock:
             # The private function takes 3 us less than `enqueue_copy`.
             cl._cl._enqueue_read_buffer(self.queue, buffer, self._count)
             return int(self._count[0])
