@@ -26,6 +26,8 @@ _SMALL_JOB = 2**17
 """Up to this many elements, a second launch costs a GPU more than idle compute units do."""
 _STEPS_PER_LAUNCH = 12
 """A work-item waits for memory about this often in the time that a launch takes."""
+_FEW_ROWS = 12
+"""More rows, read side by side, evict one another from a CPU's first-level cache."""
 _BAKE_LENGTH_FROM_ROWS = 4096
 
 
@@ -248,6 +250,7 @@ class ReduceCpuColumns(_Cpu):
         tile = self.tile if lines.length > 8 else min(self.tile, 32)  # few rows are best read side by side
         tiles = max(ceil_div(vectors, tile), ceil_div(items, parts))
         constants = {"WIDTHS": (1, width) if width > 1 else (1,), "WIDTH": width, "TILE": self.tile}
+        constants["FEW_ROWS"] = device.is_cpu and lines.length <= _FEW_ROWS
         return _Pass("reduce/cpu_columns.cl.j2", span, items, 1, constants, {"tiles": tiles})
 
 

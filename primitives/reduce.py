@@ -121,6 +121,7 @@ class ReduceParams(FusedParams):
     def samples(cls) -> dict[str, Self]:
         return {
             "argmax_channels": cls.create(input="2x21x16x20", op="argmax", axis=1),
+            "argmin_few_rows": cls.create(input="2x5x37", op="argmin", axis=1),
             "argmax_rows": cls.create(input="7x1031", op="argmax", axis=1),
             "argmin_short_rows_f16": cls.create(input="4099x5:f16", op="argmin", axis=-1),
             "argmax_flat": cls.create(input="300x701", op="argmax"),
