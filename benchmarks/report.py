@@ -97,7 +97,7 @@ def chart(runs: Sequence[Results], target: Path) -> None:
         bars = panel.barh([row.name for row in rows], [row.ratio for row in rows], color=colours, log=True)
         panel.bar_label(bars, fmt="%.1f", padding=2)
         panel.axvline(1, color="black", linewidth=0.8)
-        panel.set(title=results.device, xlim=(0.5, 200), ylim=(len(rows) - 0.4, -0.6))
+        panel.set(title=results.device, xlim=(0.5, 800), ylim=(len(rows) - 0.4, -0.6))
     figure.supxlabel(
         "Times faster than the fastest peer. Green: target met. Blue: at the memory limit. Orange: missed.",
         fontsize=10,
