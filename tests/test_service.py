@@ -92,9 +92,9 @@ def test_idle_device_memory_is_bounded(monkeypatch):
 
 def test_an_unwritable_home_and_cache_stop_nothing(python, tmp_path):
     (blocked := tmp_path / "a file").touch()  # unlike a folder's mode, this stops root as well
-    code = "import kernel_selector as ks; print(ks.ops.argmax([1.0, 3.0, 2.0]))"
+    code = "import kernel_selector as ks; print(ks.ops.argmax([1.0, 3.0, 2.0]), len(ks.devices()))"
     variables = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "KERNEL_SELECTOR_CACHE_DIR"), blocked / "home")
-    assert python("-c", code, **variables).split() == ["1"]
+    assert python("-c", code, **variables).split() == ["1", str(len(ks.devices()))]
 
 
 def test_a_damaged_binary_is_compiled_again(python, tmp_path):

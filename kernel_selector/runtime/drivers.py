@@ -1,8 +1,13 @@
 """Finding OpenCL devices, best first, and what is known about their drivers."""
 
+import atexit
+import contextlib
 import functools
 import os
+import shutil
+import tempfile
 import threading
+from pathlib import Path
 from typing import Literal
 
 import pyopencl as cl
@@ -76,12 +81,23 @@ def all_devices() -> list[cl.Device]:
 
 @functools.cache
 def _discover() -> list[cl.Device]:
+    _give_pocl_a_cache()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # the loader reports "no platforms" as an error
         return []
     devices = dict.fromkeys(device for platform in platforms for device in platform.get_devices())
     return sorted(devices, key=_preference)
+
+
+def _give_pocl_a_cache() -> None:
+    """PoCL offers no device unless it can write its cache, so in a read-only home it gets a temporary one."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "pocl")
+    nearest = next((folder for folder in (usual, *usual.parents) if os.path.exists(folder)), usual)
+    if "POCL_CACHE_DIR" not in os.environ and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        with contextlib.suppress(OSError):
+            os.environ["POCL_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="pocl-")
+            atexit.register(shutil.rmtree, folder, ignore_errors=True)
 
 
 def _preference(device: cl.Device) -> tuple[int, ...]:
