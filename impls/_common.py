@@ -8,7 +8,8 @@ from kernel_selector.kernel import P
 
 _TASKS_PER_CORE = 4
 _ELEMENTS_PER_WORKER = 32_768
-"""Below this, handing work to another core costs more than doing it."""
+_ELEMENTS_FOR_ONE_WORKER = 131_072
+"""Up to this, waking other cores costs more than they save."""
 _LANES_PER_UNIT = 2048
 
 
@@ -38,7 +39,8 @@ def best_if(suits: bool) -> ks.Priority:
 
 def workers(device: ks.DeviceInfo, tasks: int, elements: int) -> int:
     """How many serial work-items should share tasks that together touch so many elements."""
-    return min(tasks, _TASKS_PER_CORE * device.compute_units, elements // _ELEMENTS_PER_WORKER + 1)
+    most = 1 if elements <= _ELEMENTS_FOR_ONE_WORKER else elements // _ELEMENTS_PER_WORKER
+    return min(tasks, _TASKS_PER_CORE * device.compute_units, most)
 
 
 def full_load(device: ks.DeviceInfo) -> int:

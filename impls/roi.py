@@ -70,7 +70,7 @@ class _Direct(_AnyLayout[P]):
         items = ceil_div(channels, depth) * bins
         if device.is_cpu:
             lanes, per_team = 1, bins * 4
-            shares = min(ceil_div(workers(device, count, 64 * count * items), ceil_div(items, per_team)), count)
+            shares = min(ceil_div(workers(device, count, 128 * count * items), ceil_div(items, per_team)), count)
         else:
             lanes = per_team = device.lanes(128)
             shares = count

@@ -70,7 +70,9 @@ class TopKInsertion(ks.Kernel[TopKParams]):
         }
         lanes = device.lanes(64) if width == 1 else 1
         teams = (
-            ceil_div(lines.total, lanes) if width == 1 else workers(device, lines.total // 16, k * params.input.size)
+            ceil_div(lines.total, lanes)
+            if width == 1
+            else workers(device, lines.total // 16, (k + 2) * params.input.size)
         )
         yield (_inputs(params) | Inputs(constants)).stage("top_k/insertion.cl.j2", teams, lanes)
 

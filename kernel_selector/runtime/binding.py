@@ -1,8 +1,9 @@
 """`Binding`: a launcher together with the steps that bring one kind of arguments into the form it takes."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -17,6 +18,7 @@ from .failures import DRIVER_ERRORS, as_device_error
 from .launcher import Launcher, rearranger
 from .signature import Argument
 
+_Packer: TypeAlias = Callable[[HostArray], HostArray]
 _CACHED_UPLOAD_BYTES = 256
 # With READ_ONLY, Intel's CPU runtime copies twenty times slower.
 _UPLOAD = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
@@ -28,8 +30,7 @@ class Binding:
     def __init__(self, launcher: Launcher, arguments: Sequence[Argument], params: Params | None = None) -> None:
         self.launcher = launcher
         wanted = launcher.recipe.inputs
-        self._checker = params if params and type(params).check_host_input is not Params.check_host_input else None
-        self._packers = [None if each.device else _host_packer(wanted[each.name]) for each in arguments]
+        self._packers = [_checked(_host_packer(wanted[each.name]), each.name, params) for each in arguments]
         self._copiers = [
             rearranger(each.desc, wanted[each.name], launcher.device)
             if each.device and each.desc != wanted[each.name]
@@ -39,15 +40,18 @@ class Binding:
         plain = all(desc.dense and not desc.offset for desc in launcher.recipe.outputs.values())
         self._from_host = not any(each.device for each in arguments)
         self._fetches = plain and not (params and params.results_on_device)
+        outputs = enumerate(launcher.recipe.outputs.values())
+        self._scalar_results = [place for place, desc in outputs if self._fetches and not desc.shape]
 
     def __call__(self, arrays: list[Any]) -> Any:
         drivers.enter()
         try:
             if self._from_host:
-                packed = [self._pack(place, array) for place, array in enumerate(arrays)]
+                packed = [*map(operator.call, self._packers, arrays)]
                 with self.launcher.device.lock:
                     results = self.launcher.run_on_host_arrays(packed, self._fetches)
-                results = [x if x.shape or not self._fetches else x[()] for x in results]
+                for place in self._scalar_results:
+                    results[place] = results[place][()]
             else:
                 with self.launcher.device.lock:
                     buffers, pending, foreign = self._buffers(arrays)
@@ -64,18 +68,13 @@ class Binding:
             event.wait()
         return self.launcher.profile(buffers)
 
-    def _pack(self, place: int, array: HostArray) -> HostArray:
-        if self._checker is not None:
-            self._checker.check_host_input(self._checker.input_names[place], array)
-        return self._packers[place](array)  # type: ignore[misc]
-
     def _buffers(self, arrays: list[Any]) -> tuple[list[Any], list[cl.Event] | None, list[Any]]:
         """Each input's buffer, the events to wait for, and the arrays that another queue or pool has a hand in."""
         buffers: list[Any] = []
         pending, foreign, device = None, [], self.launcher.device
         for place, array in enumerate(arrays):
             if type(array) is np.ndarray:
-                buffers.append(_upload(device.context, self._pack(place, array)))
+                buffers.append(_upload(device.context, self._packers[place](array)))
                 continue
             if type(array) is DeviceTensor:
                 array = array.storage
@@ -117,7 +116,19 @@ def run_on_host(params: Params, arrays: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def _host_packer(desc: TensorDesc) -> Callable[[HostArray], HostArray]:
+def _checked(pack: _Packer, name: str, params: Params | None) -> _Packer:
+    """Put the primitive's check of a host array's values, if it has one, before the packing."""
+    if params is None or type(params).check_host_input is Params.check_host_input:
+        return pack
+
+    def check_and_pack(array: HostArray) -> HostArray:
+        params.check_host_input(name, array)
+        return pack(array)
+
+    return check_and_pack
+
+
+def _host_packer(desc: TensorDesc) -> _Packer:
     """A function that lays a host array out as described, copying only if it must."""
     dtype, order = desc.numpy_dtype, desc.axis_order
 

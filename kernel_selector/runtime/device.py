@@ -13,7 +13,8 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 from .. import settings
 from ..device_info import DeviceInfo
 from ..errors import InputError
-from . import drivers
+from . import drivers, host_memory
+from .caller import EXTENSION, Caller
 
 HOST = "host"
 """The `device=` that runs a primitive's NumPy reference."""
@@ -30,7 +31,8 @@ class Device:
         self.cl_device = queue.device
         self.info = drivers.describe(self.cl_device)
         self.in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
-        self.works_in_host_memory = drivers.works_in_host_memory(self.info)
+        self.lend = host_memory.lender(self.context, self.info)
+        """Makes a kernel's argument of a host array's own memory, on devices that can work there."""
         # A buffer returns to the pool while launches may still use it. That is safe because
         # its next user is on the same queue, and so runs after them.
         self.pool = MemoryPool(ImmediateAllocator(queue))
@@ -50,6 +52,10 @@ class Device:
             # The private function takes 3 us less than `enqueue_copy`.
             cl._cl._enqueue_read_buffer(self.queue, buffer, self._count)
             return int(self._count[0])
+
+    @functools.cached_property
+    def caller(self) -> Caller | None:
+        return Caller(self.context, self.cl_device) if self.lend and EXTENSION in self.info.extensions else None
 
     @functools.cached_property
     def _count(self) -> Any:

@@ -62,11 +62,6 @@ def describe(device: cl.Device) -> DeviceInfo:
     )
 
 
-def works_in_host_memory(info: DeviceInfo) -> bool:
-    """Whether kernels read and write a host array in place, whatever its alignment."""
-    return info.is_cpu and info.platform.startswith(("Intel", "PoCL"))
-
-
 def is_trusted(info: DeviceInfo) -> bool:
     """PyPI's PoCL wheel miscompiles on CPUs newer than its LLVM, so it is used only when named."""
     return not (info.platform == "PoCL" and info.driver.startswith("3.0-rc"))

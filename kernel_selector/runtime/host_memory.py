@@ -1,19 +1,21 @@
 """Host memory for results, and lending host arrays to a CPU device."""
 
+import functools
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
+from ..device_info import DeviceInfo
 from ..dtypes import HostArray
 
 _POOLED_FROM_BYTES = 2**20
 """Fresh memory costs a page fault per page, which for a large result takes longer than the kernel."""
 _MAX_IDLE_BYTES = 2**29
 _CACHE_LINE = 64
-# With READ_ONLY, Intel's runtime copies an array that is not aligned to 128 bytes.
 _IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 
 # No lock guards this: blocks come back from the garbage collector, at any moment. Each step is atomic.
@@ -52,12 +54,20 @@ def clear() -> None:
     _idle.clear()
 
 
-def lend(context: cl.Context, array: HostArray) -> Any:
-    """A buffer that is the contiguous array's own memory, or `None` for an empty array."""
-    if not array.size:
+def lender(context: cl.Context, device: DeviceInfo) -> Callable[[HostArray], Any] | None:
+    """A function from a contiguous array to a kernel's argument, if kernels can use any such memory in place."""
+    if not device.is_cpu or not device.platform.startswith(("Intel", "PoCL")):
         return None
-    if not array.flags.writeable:
-        # pyopencl insists on a writable array, though kernels take their inputs as const.
-        interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-        array = np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=array))
-    return cl.Buffer(context, _IN_PLACE, 0, array)
+    # Intel's runtime takes plain pointers, which cost less than buffers.
+    wrap = cl.SVM if device.platform.startswith("Intel") else functools.partial(cl.Buffer, context, _IN_PLACE, 0)
+
+    def lend(array: HostArray) -> Any:
+        if not array.size:
+            return None
+        if not array.flags.writeable:
+            # pyopencl insists on a writable array, though kernels take their inputs as const.
+            interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+            array = np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=array))
+        return wrap(array)
+
+    return lend

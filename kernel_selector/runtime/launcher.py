@@ -1,7 +1,7 @@
 """`Launcher`: a recipe compiled for a device. This is the path of every warm call, so it does little."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,8 @@ class Launcher:
         self._own_bytes = [desc.nbytes for desc in recipe.outputs.values()] + self._scratch_bytes
         self._total_bytes = sum(desc.nbytes for desc in recipe.tensors.values())
         self._outputs = [_array_facts(desc) for desc in recipe.outputs.values()]
+        self._caller = device.caller if device.caller and device.caller.suits(recipe) else None
+        self._caller_scratch = self._caller.scratch(recipe) if self._caller else []
 
     @property
     def local_memory(self) -> int:
@@ -54,7 +56,7 @@ class Launcher:
             if not self.device.in_order:
                 cl.enqueue_barrier(queue)
             with program.lock:
-                program.kernel.set_args(*[buffers[slot] for slot in slots], *scalars)
+                program.set_arguments([buffers[slot] for slot in slots], scalars)
                 events.append(_enqueue(queue, program.kernel, global_size, local_size, None, wait_for))
             wait_for = None
         if not self.device.in_order:
@@ -63,59 +65,77 @@ class Launcher:
 
     def allocate(self) -> list[Any]:
         """Buffers for the outputs and the scratch."""
+        return self._allocate(self._own_bytes)
+
+    def _allocate(self, sizes: list[int]) -> list[Any]:
         self.device.trim_pool(self._total_bytes)
         allocate = self.device.pool.allocate
-        return [allocate(nbytes) if nbytes else None for nbytes in self._own_bytes]
+        return [allocate(nbytes) if nbytes else None for nbytes in sizes]
 
     def run_on_device(self, inputs: list[Any], wait_for: Any = None) -> list[Any]:
         """From the inputs' buffers to device arrays, without waiting."""
-        device, own = self.device, self.allocate()
-        queue = device.queue
-        done = self.enqueue(queue, inputs + own, wait_for)[-1:]
+        own = self.allocate()
+        return self._device_results(own, self.enqueue(self.device.queue, inputs + own, wait_for)[-1:])
+
+    def _device_results(self, own: list[Any], done: list[cl.Event]) -> list[Any]:
+        device = self.device
         results: list[Any] = []
         for buffer, (shape, dtype, strides, size, laid_out) in zip(own, self._outputs, strict=False):
             # The last four arguments select pyopencl's fast constructor, which saves 10 us.
             array = DeviceArray(
                 None, shape, dtype, "C", device.pool, buffer, 0, strides, done[:], None,
-                True, size, device.context, queue,
+                True, size, device.context, device.queue,
             )  # fmt: skip
             results.append(DeviceTensor(laid_out, array) if laid_out else array)
         return results
 
     def run_on_host_arrays(self, inputs: list[HostArray], fetch: bool) -> list[Any]:
         """From contiguous host arrays to host arrays or, without `fetch`, to device arrays. It waits."""
-        device = self.device
-        queue, allocate = device.queue, device.pool.allocate
         try:
-            if device.works_in_host_memory:
-                buffers = [host_memory.lend(device.context, x) for x in inputs]
-            else:
-                buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
-                # Dropping one of these events waits for its copy.
-                _uploads = [
-                    _write(queue, b, x, is_blocking=False) for b, x in zip(buffers, inputs, strict=True) if x.size
-                ]
-            if not fetch:
-                results = self.run_on_device(buffers)
-                queue.finish()
-                return results
-            results = [host_memory.empty(shape, dtype, size) for shape, dtype, _, size, _ in self._outputs]
-            if device.works_in_host_memory:
-                device.trim_pool(self._total_bytes)
-                buffers += [host_memory.lend(device.context, x) for x in results]
-                buffers += [allocate(nbytes) if nbytes else None for nbytes in self._scratch_bytes]
-                for event in self.enqueue(queue, buffers)[-1:]:
-                    event.wait()
-            else:
-                own = self.allocate()
-                self.enqueue(queue, buffers + own)
-                for buffer, result in zip(own, results, strict=False):
-                    if result.size:
-                        _read(queue, buffer, result)
-            return results
+            if self.device.lend:
+                return self._run_in_place(self.device.lend, inputs, fetch)
+            return self._run_on_copies(inputs, fetch)
         except BaseException:
-            queue.finish()  # nothing may run on in memory that is about to be freed
+            self.device.queue.finish()  # nothing may run on in memory that is about to be freed
             raise
+
+    def _host_results(self) -> list[HostArray]:
+        return [host_memory.empty(shape, dtype, size) for shape, dtype, _, size, _ in self._outputs]
+
+    def _run_in_place(self, lend: Callable[[HostArray], Any], inputs: list[HostArray], fetch: bool) -> list[Any]:
+        device, caller = self.device, self._caller
+        if not fetch:
+            own = self.allocate()
+            if caller:
+                device.queue.finish()  # its launches may still use buffers that are back in the pool
+            self.enqueue(caller.queue if caller else device.queue, [*map(lend, inputs), *own])
+            device.queue.finish()
+            return self._device_results(own, [])
+        results = self._host_results()
+        buffers = [*map(lend, inputs), *map(lend, results)]
+        if caller:
+            self.enqueue(caller.queue, buffers + self._caller_scratch)
+        else:
+            buffers += self._allocate(self._scratch_bytes)
+            for event in self.enqueue(device.queue, buffers)[-1:]:
+                event.wait()
+        return results
+
+    def _run_on_copies(self, inputs: list[HostArray], fetch: bool) -> list[Any]:
+        queue, allocate = self.device.queue, self.device.pool.allocate
+        buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
+        # Dropping one of these events waits for its copy.
+        _uploads = [_write(queue, b, x, is_blocking=False) for b, x in zip(buffers, inputs, strict=True) if x.size]
+        if not fetch:
+            results = self.run_on_device(buffers)
+            queue.finish()
+            return results
+        results, own = self._host_results(), self.allocate()
+        self.enqueue(queue, buffers + own)
+        for buffer, result in zip(own, results, strict=False):
+            if result.size:
+                _read(queue, buffer, result)
+        return results
 
     def profile(self, inputs: list[Any]) -> list[tuple[str, float]]:
         """Run once, and return each stage's name and its seconds on the device."""

@@ -33,6 +33,18 @@ class Program:
         self.kernel = cl.Kernel(built, entry)
         self.kernel.set_scalar_arg_dtypes(argument_types)
         self.lock = threading.Lock()
+        self._scalars: tuple[Any, ...] | None = None
+
+    def set_arguments(self, buffers: list[Any], scalars: tuple[Any, ...]) -> None:
+        """A kernel keeps its arguments, so a repeated launch need not pass its scalars again."""
+        if scalars is self._scalars:
+            set_one = self.kernel.set_arg
+            for place, buffer in enumerate(buffers):
+                set_one(place, buffer)
+        else:
+            self._scalars = None
+            self.kernel.set_args(*buffers, *scalars)
+            self._scalars = scalars
 
 
 def get_program(source: Source, device: Device) -> Program:
