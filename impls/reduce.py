@@ -26,8 +26,8 @@ _SMALL_JOB = 2**17
 """Up to this many elements, a second launch costs a GPU more than idle compute units do."""
 _STEPS_PER_LAUNCH = 12
 """A work-item waits for memory about this often in the time that a launch takes."""
-_FEW_ROWS = 12
-"""More rows, read side by side, evict one another from a CPU's first-level cache."""
+_FEW_ROWS = 64
+"""A CPU's prefetcher follows up to this many rows from one narrow tile to the next."""
 _BAKE_LENGTH_FROM_ROWS = 4096
 
 
@@ -247,10 +247,10 @@ class ReduceCpuColumns(_Cpu):
         width, span = min(floor_pow2(lines.inner), 16), _even_span(lines.length, 4 * _LONGEST_CHAIN)
         parts, vectors = lines.outer * ceil_div(lines.length, span), ceil_div(lines.inner, width)
         items = workers(device, parts * max(vectors // 8, 1), math.prod(lines))
-        tile = self.tile if lines.length > 8 else min(self.tile, 32)  # few rows are best read side by side
+        tile = self.tile if lines.length > _FEW_ROWS else min(self.tile, 32)
         tiles = max(ceil_div(vectors, tile), ceil_div(items, parts))
         constants = {"WIDTHS": (1, width) if width > 1 else (1,), "WIDTH": width, "TILE": self.tile}
-        constants["FEW_ROWS"] = device.is_cpu and lines.length <= _FEW_ROWS
+        constants["JUMPS"] = lines.inner * itemsize >= 256
         return _Pass("reduce/cpu_columns.cl.j2", span, items, 1, constants, {"tiles": tiles})
 
 

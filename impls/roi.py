@@ -152,10 +152,13 @@ class _Cpu(_ChannelVectors[P]):
 
     def pooling(self, params: P, device: ks.DeviceInfo) -> tuple[str, Inputs, int, int]:
         count, vectors = params.rois.shape[0], ceil_div(params.x.shape[1], self.width)
-        is_large = math.prod(params.x.shape[2:]) > self._CACHED_CELLS and (params.x.blocked or self.reorders(params))
+        cells = math.prod(params.x.shape[2:])
+        is_large = cells > self._CACHED_CELLS and (params.x.blocked or self.reorders(params))
         depth = min(self.depth // 2 if is_large else self.depth, ceil_pow2(vectors))
         if not is_large and vectors < 2 * depth:
             depth = vectors
+        elif cells <= _FIRST_LEVEL_CELLS and vectors % (2 * depth) == 0:
+            depth *= 2  # more channels share each bin's geometry, and still fit the second-level cache
         groups = ceil_div(vectors, depth)
         shares = ceil_div(workers(device, count * groups, 4 * params.outputs()["output"].size), groups)
         inputs = _inputs(params, self.width, depth) | Inputs(scalars={"roi_shares": shares})
