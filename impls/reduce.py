@@ -20,6 +20,7 @@ from kernel_selector.primitives._axes import Lines
 
 from ._common import Reference, best_if, clamp, floor_pow2, full_load, on_cpu, on_gpu, scratch, workers
 
+_ARITHMETIC = ("sum", "mean", "sum_square", "prod")
 _LONGEST_CHAIN = 64
 """The most steps that one accumulator takes in a pass, which bounds the rounding error of a sum."""
 _SMALL_JOB = 2**17
@@ -34,7 +35,7 @@ _BAKE_LENGTH_FROM_ROWS = 4096
 def _operator(params: ReduceParams, device: ks.DeviceInfo) -> dict[str, Any]:
     """The constants that define the operator."""
     given, op = params.input.numpy_dtype, params.op
-    adds = op in ("sum", "mean", "sum_square", "prod")
+    adds = op in _ARITHMETIC
     accumulator: np.dtype[Any]
     if given.kind == "f":
         accumulator = np.promote_types(given, np.float32)
@@ -204,7 +205,8 @@ class ReduceCpuRows(_Cpu):
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         span = _even_span(lines.length, 1024 * _LONGEST_CHAIN, 64)
         items = workers(device, lines.outer * ceil_div(lines.length, span), math.prod(lines))
-        return _Pass("reduce/cpu_rows.cl.j2", span, items, 1, {"WIDTHS": _widths(16)}, {})
+        constants = {"WIDTHS": _widths(16), "MANY_SHORT": lines.length <= 1024 and lines.outer >= 64}
+        return _Pass("reduce/cpu_rows.cl.j2", span, items, 1, constants, {})
 
 
 @ks.register
@@ -222,7 +224,7 @@ class ReduceCpuShortRows(_Cpu):
             )
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
-        return on_cpu(device, best_if(params.finds_place or self.first_lines(params).length < 16))
+        return on_cpu(device, best_if(params.op not in _ARITHMETIC or self.first_lines(params).length < 16))
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
         constants = {

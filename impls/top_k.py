@@ -51,7 +51,7 @@ class TopKInsertion(ks.Kernel[TopKParams]):
         if device.is_cpu:
             steps = lines.length * (params.k + 4)
             side_by_side = lines.inner >= 16 and (steps <= 12_000 or (params.k <= 8 and lines.length <= 4096))
-            return best_if(side_by_side or (lines.outer >= 16 and steps <= 2000))
+            return best_if(side_by_side or (lines.outer >= 16 and steps <= (8000 if params.k <= 5 else 2000)))
         if params.k > self._MOST_IN_REGISTERS:
             return ks.Priority.GENERAL
         steps = lines.length * max(params.k, 4)
