@@ -94,8 +94,9 @@ class _Sort(TeamKernel[DetectionOutputSortParams]):
             {"num_images": images, "rows_per_image": params.keep_top_k},
             dict.fromkeys(("row_counts", "row_begins", "row_ends"), scratch("i32", images)),
         )
-        for template in ("detection_output/find_rows.cl.j2", _KEEP_TOP_K):
-            yield self.team_stage(template, inputs, images, params.rows.shape[2], device)
+        rows, finders = params.rows.shape[2], images if self.engine == "gpu" else 1
+        yield self.team_stage("detection_output/find_rows.cl.j2", inputs, finders, rows, device)
+        yield self.team_stage(_KEEP_TOP_K, inputs, images, rows, device)
 
 
 @ks.register

@@ -16,6 +16,7 @@ BOX_TYPES: tuple[DType, ...] = ("f32", "f16")
 F32 = np.float32
 PIXEL_ERROR = 1e-3
 """How far a decoded coordinate in pixels may be off: devices round `exp` differently."""
+_FEW_RUNS = 128
 
 FIRST_ITEM = BeforeValidator(lambda value: value[0] if isinstance(value, list | tuple) and value else value)
 """Some frameworks wrap a scalar attribute in a list."""
@@ -105,6 +106,15 @@ def pad_rows(rows: HostArray, length: int) -> HostArray:
     padded[: len(rows)] = rows
     padded[len(rows) : len(rows) + 1, 0] = -1
     return padded
+
+
+def plainly_valid(images: HostArray, count: int) -> bool:
+    """A quick test for the usual column of image numbers: a few runs, each of an image or of -1."""
+    later = images[1:]
+    changes = later[later != images[:-1]]
+    if len(changes) > _FEW_RUNS:
+        return False
+    return all(-1 <= image < count and image % 1 == 0 for image in images[:1].tolist() + changes.tolist())
 
 
 def rows_before_marker(rows: HostArray) -> int:

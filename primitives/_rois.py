@@ -12,7 +12,7 @@ from kernel_selector import Draw, FusedParams, InputError, TensorDesc, Values
 from kernel_selector.dtypes import HostArray
 from kernel_selector.fields import PositiveFloat32
 
-from ._boxes import F32, BoxParams, draw_tensors
+from ._boxes import F32, BoxParams, draw_tensors, plainly_valid
 
 Bins: TypeAlias = Annotated[int, Field(gt=0, le=4096)]
 
@@ -69,10 +69,8 @@ class RoiParams(BoxParams, FusedParams):
     def check_host_input(self, name: str, array: HostArray) -> None:
         if name != "rois":
             return
-        if array.itemsize <= 4 and np.isfinite(array).all():  # the usual case, in a few microseconds
-            images = self.x.shape[0]
-            if all(-1 <= image < images and image % 1 == 0 for image in set(array[:, 0].tolist())):
-                return
+        if array.itemsize <= 4 and np.isfinite(array).all() and plainly_valid(array[:, 0], self.x.shape[0]):
+            return
         with np.errstate(all="ignore"):
             rois = array.astype(F32, copy=False)
             bad = np.flatnonzero(~self._usable(rois) & (rois[:, 0] != -1))

@@ -8,7 +8,16 @@ from kernel_selector import Draw, InputError, TensorDesc, Values
 from kernel_selector.dtypes import HostArray
 from kernel_selector.fields import Count, PositiveCount
 
-from ._boxes import FIRST_ITEM, BoxParams, draw_tensors, pad_rows, passing, random_scores, rows_before_marker
+from ._boxes import (
+    FIRST_ITEM,
+    BoxParams,
+    draw_tensors,
+    pad_rows,
+    passing,
+    plainly_valid,
+    random_scores,
+    rows_before_marker,
+)
 
 ROW_LENGTH = 7
 
@@ -35,6 +44,8 @@ class DetectionOutputSortParams(BoxParams):
         self.expect_shape("rows", 1, 1, "R", ROW_LENGTH)
 
     def check_host_input(self, name: str, array: HostArray) -> None:
+        if plainly_valid(array[0, 0, :, 0], self.num_images):
+            return
         images = _before_marker(array)[:, 0]
         for row in np.flatnonzero(~((images >= 0) & (images < self.num_images) & (images == np.floor(images)))):
             raise InputError(f"rows: row {row} is of image {images[row]}, but num_images is {self.num_images}")
