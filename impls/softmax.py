@@ -27,6 +27,7 @@ class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
     """Vectors along each line: for contiguous rows, or a few long lines."""
 
     name = "softmax_cpu_rows"
+    _LONGEST_KEPT = 2**20
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
         if params.lines.length < 16:
@@ -37,11 +38,15 @@ class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines = params.lines
-        items, constants = (
-            workers(device, lines.total, 2 * params.input.size),
-            {"CONTIGUOUS": lines.inner == 1},
+        items, real = workers(device, lines.total, 2 * params.input.size), arithmetic_type(params.input.dtype)
+        in_output = lines.inner == 1 and real == params.input.dtype
+        constants = {"CONTIGUOUS": lines.inner == 1, "IN_OUTPUT": in_output, "LONGEST_KEPT": self._LONGEST_KEPT}
+        kept = lines.length if lines.length <= self._LONGEST_KEPT else 0
+        # The margin keeps workers off each other's cache lines.
+        buffers = {} if in_output else {"kept_rows": scratch(real, items, ceil_div(kept, 16) * 16 + 16)}
+        yield ks.Stage(
+            "softmax/cpu_rows.cl.j2", items, 1, constants=constants, scalars=lines._asdict(), scratch=buffers
         )
-        yield ks.Stage("softmax/cpu_rows.cl.j2", items, 1, constants=constants, scalars=lines._asdict())
 
 
 @ks.register
