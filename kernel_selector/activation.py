@@ -44,7 +44,7 @@ class Activation(BaseModel):
 
     def apply(self, x: HostArray) -> HostArray:
         """The NumPy reference."""
-        x = x if x.dtype == np.float64 else x.astype(np.float32)
+        x = x.astype(np.float64 if x.dtype.kind == "f" and x.itemsize >= 8 else np.float32)
         m, n = np.float32(self.m), np.float32(self.n)
         results = {
             "relu": lambda: np.maximum(x, 0),

@@ -123,6 +123,7 @@ class ReduceParams(FusedParams):
             "argmax_channels": cls.create(input="2x21x16x20", op="argmax", axis=1),
             "argmin_few_rows": cls.create(input="2x5x37", op="argmin", axis=1),
             "argmax_rows": cls.create(input="7x1031", op="argmax", axis=1),
+            "argmax_classes": cls.create(input="67x27", op="argmax", axis=1),
             "argmin_short_rows_f16": cls.create(input="4099x5:f16", op="argmin", axis=-1),
             "argmax_flat": cls.create(input="300x701", op="argmax"),
             "argmin_long_columns": cls.create(input="30011x3", op="argmin", axis=0),

@@ -49,6 +49,11 @@ def test_reductions_follow_numpy(dtype):
         assert_same(got, want, tolerance=1e-2 if dtype == "f2" else 1e-6)
 
 
+def test_an_activated_product_keeps_the_precision_of_f64():
+    result = ks.ops.reduce(np.array([0.1, 3.0]), "prod", activation="tanh", device="host")
+    assert result == pytest.approx(np.tanh(0.3), rel=1e-14)
+
+
 def test_unusual_ranks_and_axes():
     assert ks.ops.reduce(np.float32(3), "sum_square") == 9
     assert_same(ks.ops.reduce(X, "sum", axis=()), X)
