@@ -32,6 +32,14 @@ class _Keyed(ks.Kernel[TopKParams]):
     dtypes = ("f32", "f16", "i8", "i16", "i32", "u8", "u16", "u32", "bool")
 
 
+def _inserts_fast_on_cpu(params: TopKParams) -> bool:
+    """Insertion needs a vector of lines and `k` registers. Lines that do not lie side by side must be short."""
+    lines, k = params.lines, params.k
+    if lines.inner >= 16:
+        return k <= 16 and (lines.length <= 1000 or lines.inner >= 2 * k)
+    return lines.outer >= 16 and k <= 12 and lines.length * (k + 4) <= (8000 if k <= 8 else 4000)
+
+
 @ks.register
 class TopKInsertion(ks.Kernel[TopKParams]):
     """A lane per line that inserts each value into a sorted list: for small k, and many short or strided lines."""
@@ -49,9 +57,7 @@ class TopKInsertion(ks.Kernel[TopKParams]):
         if params.k > self._MOST_IN_REGISTERS and lines.length > 4 * self.most_k:
             return ks.Priority.LAST_RESORT  # even the reference's heap does less
         if device.is_cpu:
-            steps = lines.length * (params.k + 4)
-            side_by_side = lines.inner >= 16 and (steps <= 12_000 or (params.k <= 8 and lines.length <= 4096))
-            return best_if(side_by_side or (lines.outer >= 16 and steps <= (8000 if params.k <= 5 else 2000)))
+            return best_if(_inserts_fast_on_cpu(params))
         if params.k > self._MOST_IN_REGISTERS:
             return ks.Priority.GENERAL
         steps = lines.length * max(params.k, 4)
@@ -99,6 +105,30 @@ class TopKCpu(_Keyed):
         }
         inputs = _inputs(params) | Inputs({"STRIDE": self._STRIDE}, {"groups": groups}, buffers)
         yield inputs.stage("top_k/cpu.cl.j2", teams, 1)
+
+
+@ks.register
+class TopKCpuNetwork(_Keyed):
+    """A sorting network with a vector lane per line: for large k of many lines."""
+
+    name = "top_k_cpu_network"
+    longest = 4096
+
+    def unsupported(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if params.lines.length > self.longest:
+            yield f"it sorts lines of up to {self.longest}, got {params.lines.length}"
+
+    def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
+        lines = params.lines
+        sorted_keys = ceil_div(lines.total, 16) * 16 * lines.length
+        wants_much = lines.total >= 8 and 10 * max(params.k, 5) * lines.total >= sorted_keys
+        return on_cpu(device, best_if(wants_much and not _inserts_fast_on_cpu(params)))
+
+    def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines = params.lines
+        teams = workers(device, ceil_div(lines.total, 16), 32 * params.input.size)
+        inputs = _inputs(params) | Inputs(scratch={"lane_keys": scratch("u64", teams, lines.length, 16)})
+        yield inputs.stage("top_k/network.cl.j2", teams, 1)
 
 
 @ks.register
