@@ -100,6 +100,7 @@ class ReorderCpu(Tiled):
     name = "reorder_cpu"
     side_a = ks.Tunable(256, 64, 1024)
     side_b = ks.Tunable(16, 64)
+    _MOST_INTERLEAVED = 8
 
     def priority(self, params: ReorderParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device)
@@ -110,14 +111,23 @@ class ReorderCpu(Tiled):
                 return axis == 1 and desc.leading_padding[1] % FEATURE_BLOCK == 0
             return desc.pitches[axis] == 1
 
+        def interleaved(desc: ks.TensorDesc, axis: int, across: int) -> int:
+            """The size of the innermost axis, if it is small and has no gap after it."""
+            size = tiling.extents[axis]
+            suits = vectors and tiling.transposes and not (params.input.blocked or params.output.blocked)
+            return size if suits and size <= self._MOST_INTERLEAVED and desc.pitches[across] == size else 0
+
         tiling = _Tiling.of(params, self.filling)
-        is_thin = tiling.extents[tiling.b] < 16
-        inputs, tiles = tiling.inputs(4 * self.side_a if is_thin else self.side_a, self.side_b)
-        vectors = contiguous(params.input, tiling.a) and contiguous(params.output, tiling.order[-1])
-        vectors &= not (tiling.fills and tiling.a == 1)
-        yield (inputs | Inputs({"VECTORS": vectors})).stage(
-            "reorder/cpu.cl.j2", workers(device, tiles, params.input.size), 1
-        )
+        a, b = tiling.a, tiling.b
+        long_side = 4 * self.side_a
+        side_a = long_side if tiling.extents[b] < 16 else self.side_a
+        inputs, tiles = tiling.inputs(side_a, long_side if tiling.extents[a] < 16 else self.side_b)
+        vectors = contiguous(params.input, a) and contiguous(params.output, tiling.order[-1])
+        vectors &= not (tiling.fills and a == 1)
+        thin_a = interleaved(params.input, a, b) if tiling.extents[b] >= 16 else 0
+        thin_b = interleaved(params.output, b, a) if tiling.extents[a] >= 16 else 0
+        inputs |= Inputs({"VECTORS": vectors, "THIN_A": thin_a, "THIN_B": thin_b})
+        yield inputs.stage("reorder/cpu.cl.j2", workers(device, tiles, params.input.size), 1)
 
 
 @ks.register

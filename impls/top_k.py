@@ -121,7 +121,8 @@ class TopKCpuNetwork(_Keyed):
     def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
         lines = params.lines
         sorted_keys = ceil_div(lines.total, 16) * 16 * lines.length
-        wants_much = lines.total >= 8 and 10 * max(params.k, 5) * lines.total >= sorted_keys
+        advantage = 10 if lines.length <= 1024 else 5  # in time per key sorted, over `top_k_cpu`
+        wants_much = lines.total >= 8 and advantage * max(params.k, 5) * lines.total >= sorted_keys
         return on_cpu(device, best_if(wants_much and not _inserts_fast_on_cpu(params)))
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:

@@ -63,6 +63,7 @@ class ReorderParams(FusedParams):
             "to_blocked_f16": cls.create(input="2x40x9x11", layout="b_fs_yx_fsv16", dtype="f16"),
             "from_blocked": cls.create(input="2x40x9x11:f16:b_fs_yx_fsv16"),
             "image_to_planes": cls.create(input="1x3x37x41:u8:byxf", dtype="f32", activation=("linear", 0.25, -1)),
+            "planes_to_image_f16": cls.create(input="2x3x5x7:f16", layout="byxf"),
             "batch_last": cls.create(input="17x3x4x5", layout="yxfb"),
             "pad": cls.create(input="1x2x5x37", padding=padding),
             "to_i8": cls.create(input="333", dtype="i8"),
