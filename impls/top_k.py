@@ -85,7 +85,7 @@ class TopKInsertion(ks.Kernel[TopKParams]):
 
 @ks.register
 class TopKCpu(_Keyed):
-    """Vector sweeps that leave only a few keys to sort."""
+    """A vector sweep that leaves only a few keys to sort."""
 
     name = "top_k_cpu"
     _STRIDE = 64
@@ -97,11 +97,12 @@ class TopKCpu(_Keyed):
         lines = params.lines
         groups = ceil_div(2 * params.k, 16) * 16 if lines.length < 4096 else ceil_div(2 * params.k, 64) * 64
         capacity = min(4 * groups + 256, lines.length + 1)
-        groups = groups if 3 * groups <= lines.length else 0
+        groups = groups if groups // 16 <= lines.length // self._STRIDE else 0
         teams = workers(device, lines.total, params.input.size + 64 * params.k * lines.total)
         buffers = {
             "key_lists": scratch("u64", teams, 2, capacity + self._STRIDE),
-            "group_peaks": scratch("u32", teams, groups),
+            # The groups' peaks, the strides' crests, and a margin that keeps workers off each other's cache lines.
+            "bests": scratch("u32", teams, groups + lines.length // self._STRIDE + 16),
         }
         inputs = _inputs(params) | Inputs({"STRIDE": self._STRIDE}, {"groups": groups}, buffers)
         yield inputs.stage("top_k/cpu.cl.j2", teams, 1)
