@@ -24,29 +24,61 @@ class SoftmaxRef(Reference[SoftmaxParams]):
 
 @ks.register
 class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
-    """Vectors along each line: for contiguous rows, or a few long lines."""
+    """Vectors along contiguous rows."""
 
     name = "softmax_cpu_rows"
     _LONGEST_KEPT = 2**20
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
-        if params.lines.length < 16:
-            yield f"it needs lines of 16 or more, got {params.lines.length}"
+        lines = params.lines
+        if lines.inner > 1 or lines.length < 16:
+            yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
-        return on_cpu(device, best_if(params.lines.inner == 1))
+        return on_cpu(device, ks.Priority.SPECIALIZED)
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines = params.lines
         items, real = workers(device, lines.total, 2 * params.input.size), arithmetic_type(params.input.dtype)
-        in_output = lines.inner == 1 and real == params.input.dtype
-        constants = {"CONTIGUOUS": lines.inner == 1, "IN_OUTPUT": in_output, "LONGEST_KEPT": self._LONGEST_KEPT}
+        in_output = real == params.input.dtype
+        constants = {"IN_OUTPUT": in_output, "LONGEST_KEPT": self._LONGEST_KEPT}
         kept = lines.length if lines.length <= self._LONGEST_KEPT else 0
         # The margin keeps workers off each other's cache lines.
         buffers = {} if in_output else {"kept_rows": scratch(real, items, ceil_div(kept, 16) * 16 + 16)}
         yield ks.Stage(
             "softmax/cpu_rows.cl.j2", items, 1, constants=constants, scalars=lines._asdict(), scratch=buffers
         )
+
+
+@ks.register
+class SoftmaxCpuInterleaved(ks.Kernel[SoftmaxParams]):
+    """Vectors along memory, for a strided axis with few lines side by side."""
+
+    name = "softmax_cpu_interleaved"
+    _SMALLEST_SLAB = 48
+    """With fewer elements, combining the lanes costs more than gathering would."""
+
+    def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
+        if not 1 < params.lines.inner < 16:
+            yield f"it needs 2 to 15 lines side by side, got {params.lines.inner}"
+
+    def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device, best_if(params.lines.length * params.lines.inner >= self._SMALLEST_SLAB))
+
+    def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
+        lines = params.lines
+        items = workers(device, lines.outer * lines.length, 2 * params.input.size)
+        parts = ceil_div(items, lines.outer)
+        partial = scratch(arithmetic_type(params.input.dtype), lines.outer * parts, 16)
+        for phase in ("totals", "finish") if parts > 1 else ("whole",):
+            yield ks.Stage(
+                "softmax/cpu_interleaved.cl.j2",
+                items,
+                1,
+                constants={"PHASE": phase, "INNER": lines.inner},
+                scalars={**lines._asdict(), "parts": parts},
+                scratch={"peaks": partial, "sums": partial} if parts > 1 else {},
+            )
 
 
 @ks.register
