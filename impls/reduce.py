@@ -236,6 +236,27 @@ class ReduceCpuShortRows(_Cpu):
 
 
 @ks.register
+class ReduceCpuInterleaved(_Cpu):
+    """Vectors along memory, for a strided axis with few lines side by side, such as an image's channels."""
+
+    name = "reduce_cpu_interleaved"
+    _SHORTEST = 64
+    """In shorter lines, merging the lanes costs more than narrow vectors would."""
+
+    def unfit(self, lines: Lines) -> Iterator[str]:
+        if not 1 < lines.inner < 16:
+            yield f"it needs 2 to 15 lines side by side, got {lines.inner}"
+
+    def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
+        return on_cpu(device, best_if(self.first_lines(params).length >= self._SHORTEST))
+
+    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> _Pass:
+        span = _even_span(lines.length, 4 * _LONGEST_CHAIN * (16 // lines.inner))
+        items = workers(device, lines.outer * ceil_div(lines.length, span), math.prod(lines))
+        return _Pass("reduce/cpu_interleaved.cl.j2", span, items, 1, {"WIDTHS": (1, 16)}, {})
+
+
+@ks.register
 class ReduceCpuColumns(_Cpu):
     """Vectors across the lines of a strided axis."""
 
