@@ -29,6 +29,11 @@ class ReorderParams(FusedParams):
     """A `(before, after)` pair for each dimension of the result."""
 
     def check(self) -> None:
+        shape = self.input.shape
+        if self.layout != "bfyx" and len(shape) != 4:
+            raise ValueError(f"layout {self.layout} needs an input of 4 dimensions, got shape {shape}")
+        if self.padding and len(self.padding) != len(shape):
+            raise ValueError(f"padding {self.padding} needs a pair per dimension of input, whose shape is {shape}")
         if self.output.dtype == "bool" and (self.input.dtype != "bool" or self.activation):
             raise ValueError(f"dtype bool needs a bool input and no activation, got {self.input.dtype}")
         wide_integers = self.input.numpy_dtype.kind in "iu" and self.input.itemsize > 2
