@@ -1,10 +1,12 @@
 """Rules of thumb that the built-in kernels share."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 import kernel_selector as ks
 from kernel_selector.kernel import P
+from kernel_selector.primitives._axes import Lines
 
 _TASKS_PER_CORE = 4
 _ELEMENTS_PER_WORKER = 32_768
@@ -35,6 +37,18 @@ def on_gpu(device: ks.DeviceInfo, level: ks.Priority = ks.Priority.OPTIMIZED) ->
 
 def best_if(suits: bool) -> ks.Priority:
     return ks.Priority.SPECIALIZED if suits else ks.Priority.GENERAL
+
+
+def unless_rows(lines: Lines) -> Iterator[str]:
+    """Why vectors of 16 cannot run along each line, if they cannot."""
+    if lines.inner > 1 or lines.length < 16:
+        yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
+
+
+def unless_interleaved(lines: Lines) -> Iterator[str]:
+    """Why the lines do not suit a kernel that puts several rows of them in a vector of 16, if they do not."""
+    if not 1 < lines.inner < 16:
+        yield f"it needs 2 to 15 lines side by side, got {lines.inner}"
 
 
 def workers(device: ks.DeviceInfo, tasks: int, elements: int) -> int:

@@ -18,7 +18,19 @@ from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.primitives import ReduceParams
 from kernel_selector.primitives._axes import Lines
 
-from ._common import Reference, best_if, clamp, floor_pow2, full_load, on_cpu, on_gpu, scratch, workers
+from ._common import (
+    Reference,
+    best_if,
+    clamp,
+    floor_pow2,
+    full_load,
+    on_cpu,
+    on_gpu,
+    scratch,
+    unless_interleaved,
+    unless_rows,
+    workers,
+)
 
 _ARITHMETIC = ("sum", "mean", "sum_square", "prod")
 _LONGEST_CHAIN = 64
@@ -196,8 +208,7 @@ class ReduceCpuRows(_Cpu):
     name = "reduce_cpu_rows"
 
     def unfit(self, lines: Lines) -> Iterator[str]:
-        if lines.inner > 1 or lines.length < 16:
-            yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
+        return unless_rows(lines)
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device)
@@ -244,8 +255,7 @@ class ReduceCpuInterleaved(_Cpu):
     """In shorter lines, merging the lanes costs more than narrow vectors would."""
 
     def unfit(self, lines: Lines) -> Iterator[str]:
-        if not 1 < lines.inner < 16:
-            yield f"it needs 2 to 15 lines side by side, got {lines.inner}"
+        return unless_interleaved(lines)
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, best_if(self.first_lines(params).length >= self._SHORTEST))

@@ -7,7 +7,18 @@ from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.dtypes import arithmetic_type
 from kernel_selector.primitives import SoftmaxParams
 
-from ._common import Reference, best_if, clamp, full_load, on_cpu, on_gpu, scratch, workers
+from ._common import (
+    Reference,
+    best_if,
+    clamp,
+    full_load,
+    on_cpu,
+    on_gpu,
+    scratch,
+    unless_interleaved,
+    unless_rows,
+    workers,
+)
 
 _BAKE_LENGTH_FROM_ROWS = 4096
 
@@ -30,9 +41,7 @@ class SoftmaxCpuRows(ks.Kernel[SoftmaxParams]):
     _LONGEST_KEPT = 2**20
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
-        lines = params.lines
-        if lines.inner > 1 or lines.length < 16:
-            yield f"it needs contiguous rows of 16 or more, got {lines.length} elements {lines.inner} apart"
+        return unless_rows(params.lines)
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, ks.Priority.SPECIALIZED)
@@ -59,8 +68,7 @@ class SoftmaxCpuInterleaved(ks.Kernel[SoftmaxParams]):
     """With fewer elements, combining the lanes costs more than gathering would."""
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
-        if not 1 < params.lines.inner < 16:
-            yield f"it needs 2 to 15 lines side by side, got {params.lines.inner}"
+        return unless_interleaved(params.lines)
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, best_if(params.lines.length * params.lines.inner >= self._SMALLEST_SLAB))
