@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, Self, TypeAlias, get_args
 
 import numpy as np
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, ValidationError
 
 from kernel_selector import Draw, FusedParams, TensorDesc, Values
 from kernel_selector.dtypes import ALL_TYPES, FLOAT_TYPES, DType, HostArray, dtype_name
+from kernel_selector.errors import describe
 from kernel_selector.tensor import Padding
 
 NamedLayout: TypeAlias = Literal["bfyx", "byxf", "yxfb", "b_fs_yx_fsv16"]
@@ -29,11 +30,10 @@ class ReorderParams(FusedParams):
     """A `(before, after)` pair for each dimension of the result."""
 
     def check(self) -> None:
-        shape = self.input.shape
-        if self.layout != "bfyx" and len(shape) != 4:
-            raise ValueError(f"layout {self.layout} needs an input of 4 dimensions, got shape {shape}")
-        if self.padding and len(self.padding) != len(shape):
-            raise ValueError(f"padding {self.padding} needs a pair per dimension of input, whose shape is {shape}")
+        try:
+            _ = self.output
+        except ValidationError as error:
+            raise ValueError(f"the result has the shape of input: {describe(error)}") from None
         if self.output.dtype == "bool" and (self.input.dtype != "bool" or self.activation):
             raise ValueError(f"dtype bool needs a bool input and no activation, got {self.input.dtype}")
         wide_integers = self.input.numpy_dtype.kind in "iu" and self.input.itemsize > 2
