@@ -13,6 +13,7 @@ _ELEMENTS_PER_WORKER = 32_768
 _ELEMENTS_FOR_ONE_WORKER = 131_072
 """Up to this, waking other cores costs more than they save."""
 _LANES_PER_UNIT = 2048
+_PRIVATE_VECTORS_ON_A_GPU = 32
 
 
 class Reference(ks.Kernel[P]):
@@ -55,6 +56,11 @@ def workers(device: ks.DeviceInfo, tasks: int, elements: int) -> int:
     """How many serial work-items should share tasks that together touch so many elements."""
     most = 1 if elements <= _ELEMENTS_FOR_ONE_WORKER else elements // _ELEMENTS_PER_WORKER
     return min(tasks, _TASKS_PER_CORE * device.compute_units, most)
+
+
+def private_vectors(device: ks.DeviceInfo, wanted: int) -> int:
+    """How long a private array may be. A GPU reserves one for each work-item that it could run: gigabytes."""
+    return min(wanted, _PRIVATE_VECTORS_ON_A_GPU) if device.kind == "gpu" else wanted
 
 
 def full_load(device: ks.DeviceInfo) -> int:

@@ -26,6 +26,7 @@ from ._common import (
     full_load,
     on_cpu,
     on_gpu,
+    private_vectors,
     scratch,
     unless_interleaved,
     unless_rows,
@@ -280,9 +281,10 @@ class ReduceCpuColumns(_Cpu):
         width, span = min(floor_pow2(lines.inner), 16), _even_span(lines.length, 4 * _LONGEST_CHAIN)
         parts, vectors = lines.outer * ceil_div(lines.length, span), ceil_div(lines.inner, width)
         items = workers(device, parts * max(vectors // 8, 1), math.prod(lines))
-        tile = self.tile if lines.length > _FEW_ROWS else min(self.tile, 32)
+        widest = private_vectors(device, self.tile)
+        tile = widest if lines.length > _FEW_ROWS else min(widest, 32)
         tiles = max(ceil_div(vectors, tile), ceil_div(items, parts))
-        constants = {"WIDTHS": (1, width) if width > 1 else (1,), "WIDTH": width, "TILE": self.tile}
+        constants = {"WIDTHS": (1, width) if width > 1 else (1,), "WIDTH": width, "TILE": widest}
         constants["JUMPS"] = lines.inner * itemsize >= 256
         return _Pass("reduce/cpu_columns.cl.j2", span, items, 1, constants, {"tiles": tiles})
 

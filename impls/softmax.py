@@ -14,6 +14,7 @@ from ._common import (
     full_load,
     on_cpu,
     on_gpu,
+    private_vectors,
     scratch,
     unless_interleaved,
     unless_rows,
@@ -110,17 +111,18 @@ class SoftmaxCpuColumns(ks.Kernel[SoftmaxParams]):
         gathered = lines.inner < 16
         across, parts = (lines.outer, lines.inner) if gathered else (lines.inner, lines.outer)
         vectors = ceil_div(across, 16)
+        tile, kept_vectors = private_vectors(device, self._TILE), private_vectors(device, self.kept_vectors)
         # A tile has at least two vectors, so that the overlapping last one stays within it.
-        fitting = min(self.kept_vectors // lines.length, 4 if gathered else self._TILE)
+        fitting = min(kept_vectors // lines.length, 4 if gathered else tile)
         keeps = fitting >= 4
-        tiles = ceil_div(vectors, fitting if keeps else 4 if gathered else self._TILE)
+        tiles = ceil_div(vectors, fitting if keeps else 4 if gathered else tile)
         items = workers(device, parts * max(vectors // 2, 1), 2 * params.input.size)
         bakes = lines.inner == 1 and lines.length < 16 and lines.outer >= _BAKE_LENGTH_FROM_ROWS
         constants = {
             "GATHERED": gathered,
             "LENGTH": lines.length if bakes else 0,
-            "TILE": self._TILE,
-            "KEPT_VECTORS": self.kept_vectors if keeps else 0,
+            "TILE": tile,
+            "KEPT_VECTORS": kept_vectors if keeps else 0,
         }
         scalars = {**lines._asdict(), "tiles": max(tiles, ceil_div(items, parts))}
         yield ks.Stage("softmax/cpu_columns.cl.j2", items, 1, constants=constants, scalars=scalars)

@@ -1,10 +1,12 @@
 """Work-groups of 256, 16 KiB of local memory, no fp64 and no 64-bit atomics."""
 
+import re
+
 import pytest
 from support import PRIMITIVES, SMALL_GPU
 
 import kernel_selector as ks
-from kernel_selector.primitives import ReduceParams
+from kernel_selector.primitives import ReduceParams, SoftmaxParams
 from kernel_selector.recipe import Recipe
 
 
@@ -20,6 +22,19 @@ def test_selected_kernels_fit_and_pass(primitive):
         if best.name not in checked:
             checked.add(best.name)
             ks.testing.check_kernel(best.kernel, case=name, limits=SMALL_GPU)
+
+
+@pytest.mark.parametrize(
+    "kernel, params",
+    [
+        ("softmax_cpu_columns", SoftmaxParams(input="2x7x1500", axis=1)),
+        ("reduce_cpu_columns", ReduceParams(input="70x1500", op="argmax", axis=0)),
+    ],
+)
+def test_cpu_kernels_keep_their_private_arrays_short_on_a_gpu(kernel, params):
+    text = Recipe.of(ks.select(params, SMALL_GPU, kernel=kernel).best.kernel, params, SMALL_GPU).text
+    assert set(re.findall(r"#define (?:TILE|KEPT_VECTORS) (\d+)", text)) == {"32"}
+    ks.testing.check_kernel(kernel, generated=3, limits=SMALL_GPU)
 
 
 def test_f64_is_refused():
