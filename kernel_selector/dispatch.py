@@ -54,6 +54,8 @@ def release_memory() -> None:
         cache.clear()
     for device in open_devices():
         device.pool.free_held()
+        if device.staging:
+            device.staging.release()
 
 
 def _freeze(name: str, value: Any) -> Hashable:

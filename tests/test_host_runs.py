@@ -1,4 +1,4 @@
-"""The three ways in which host arrays reach a kernel: in the calling thread, in place, and as copies."""
+"""The ways in which host arrays reach a kernel: in the calling thread, in place, and as plain or staged copies."""
 
 import numpy as np
 import pyopencl as cl
@@ -6,16 +6,18 @@ import pytest
 from support import PRIMITIVES, ROWS, assert_same, sample_call
 
 import kernel_selector as ks
+from kernel_selector.runtime.staging import Staging
 
 RNG = np.random.default_rng(0)
 
 
 @pytest.fixture(scope="module")
 def plainer_devices():
-    """The default device without its caller, and without access to host memory."""
-    in_place, copying = (ks.get_device(cl.CommandQueue(ks.get_device().context)) for _ in range(2))
-    in_place.caller = copying.caller = copying.lend = None
-    return in_place, copying
+    """The default device without its caller, without access to host memory, and copying in tiny pieces."""
+    in_place, copying, staged = (ks.get_device(cl.CommandQueue(ks.get_device().context)) for _ in range(3))
+    in_place.caller = copying.caller = copying.lend = staged.caller = staged.lend = None
+    staged.staging = Staging(staged.queue, threads=3, slot_bytes=250)
+    return in_place, copying, staged
 
 
 @pytest.mark.parametrize("primitive", PRIMITIVES)
@@ -25,6 +27,29 @@ def test_every_way_gives_the_same_result(primitive, plainer_devices):
         array.flags.writeable = False
     for device in plainer_devices:
         assert_same(op(*inputs, **attributes, device=device), op(*inputs, **attributes))
+
+
+def test_staged_copies_keep_every_value_of_arrays_and_views(plainer_devices):
+    x = RNG.standard_normal((61, 47))
+    for _ in range(2):
+        array = ks.to_device(x, plainer_devices[-1])
+        assert_same(array.get(), x)
+        assert_same(array[7:].get(), x[7:])
+        assert_same(array[3:, ::2].get(), x[3:, ::2])
+        ks.release_memory()
+
+
+def test_a_failed_staged_copy_is_reported_and_the_next_one_works(plainer_devices):
+    device, x = plainer_devices[-1], np.arange(5000, dtype=np.int32)
+    with pytest.raises(cl.Error):
+        device.write(cl.Buffer(device.context, cl.mem_flags.READ_WRITE, x.nbytes // 2), x)
+    assert_same(ks.to_device(x, device).get(), x)
+
+
+def test_arrays_that_a_gpu_stages_by_default_come_back_whole():
+    x = RNG.integers(0, 256, 2**25 + 12345, np.uint8)
+    assert np.array_equal(ks.to_device(x).get(), x)
+    assert ks.ops.reduce(x, "sum") == x.sum()
 
 
 def test_plans_that_share_a_program_keep_their_own_sizes():

@@ -105,7 +105,7 @@ def download(array: Array | DeviceTensor, queue: cl.CommandQueue | None = None) 
         for event in array.events[:]:  # before taking the lock, which other threads need meanwhile
             event.wait()
         with device.lock:
-            cl.enqueue_copy(device.queue, memory, buffer, src_offset=start)
+            device.read(buffer, memory, start)
     return result if result is memory else result.copy()
 
 
@@ -140,7 +140,8 @@ def to_device(array: Any, device: DeviceLike = None) -> Any:
             buffer: Any = opened.pool(desc.nbytes)
             if not opened.in_order:
                 cl.enqueue_barrier(opened.queue)
-            cl.enqueue_copy(opened.queue, buffer, contiguous)
+            if copying := opened.write(buffer, contiguous):
+                copying.wait()
     except DRIVER_ERRORS as error:
         raise as_device_error(error, "to_device", opened) from error
     return wrap(buffer, desc, opened)

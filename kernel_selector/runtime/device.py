@@ -4,6 +4,7 @@ import functools
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,14 +13,19 @@ from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from .. import settings
 from ..device_info import DeviceInfo
+from ..dtypes import HostArray
 from ..errors import InputError
 from . import drivers, host_memory
 from .caller import EXTENSION, Caller
+from .staging import Staging, pinned
 
 HOST = "host"
 """The `device=` that runs a primitive's NumPy reference."""
 
 _MAX_IDLE_BYTES = 2**30
+# `enqueue_copy` takes 3 us to choose between these.
+_read: Callable[..., cl.Event] = cl._cl._enqueue_read_buffer
+_write: Callable[..., cl.Event] = cl._cl._enqueue_write_buffer
 
 
 class Device:
@@ -33,6 +39,7 @@ class Device:
         self.in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self.lend = host_memory.lender(self.context, self.info)
         """Makes a kernel's argument of a host array's own memory, on devices that can work there."""
+        self.staging = Staging.if_useful(queue)
         # A buffer returns to the pool while launches may still use it. That is safe because
         # its next user is on the same queue, and so runs after them.
         self.pool = MemoryPool(ImmediateAllocator(queue))
@@ -46,11 +53,24 @@ class Device:
         if pool.managed_bytes - pool.active_bytes > self._max_idle_bytes + needed:
             pool.free_held()
 
+    def write(self, buffer: Any, array: HostArray) -> cl.Event | None:
+        """Start to copy a contiguous array, under the lock. Dropping what this returns waits for the copy."""
+        if self.staging and array.nbytes >= self.staging.least_bytes:
+            self.staging.write(buffer, array)
+            return None
+        return _write(self.queue, buffer, array, is_blocking=False)
+
+    def read(self, buffer: Any, array: HostArray, start: int = 0) -> None:
+        """Wait for the queue, and fill a contiguous array from byte `start` on, under the lock."""
+        if self.staging and array.nbytes >= self.staging.least_bytes:
+            self.staging.read(buffer, array, start)
+        else:
+            _read(self.queue, buffer, array, start)
+
     def read_count(self, buffer: Any) -> int:
         """Wait for the queue, and fetch a buffer's one i64."""
         with self.lock:
-            # The private function takes 3 us less than `enqueue_copy`.
-            cl._cl._enqueue_read_buffer(self.queue, buffer, self._count)
+            _read(self.queue, buffer, self._count)
             return int(self._count[0])
 
     @functools.cached_property
@@ -60,9 +80,7 @@ class Device:
     @functools.cached_property
     def _count(self) -> Any:
         """Pinned memory: a copy into it can queue up behind the kernels, where one into other memory waits first."""
-        buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, 8)
-        mapped, _ = cl.enqueue_map_buffer(self.queue, buffer, cl.map_flags.WRITE, 0, (1,), np.dtype(np.int64))
-        return mapped
+        return pinned(self.queue, 8).view(np.int64)
 
     def __repr__(self) -> str:
         return f"<Device {self.info}>"

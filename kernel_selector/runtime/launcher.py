@@ -17,9 +17,6 @@ from .device import Device
 from .programs import get_program
 
 _enqueue = cl.enqueue_nd_range_kernel
-# `enqueue_copy` takes 3 us to choose between these.
-_read: Any = cl._cl._enqueue_read_buffer
-_write: Any = cl._cl._enqueue_write_buffer
 
 
 class Launcher:
@@ -122,10 +119,10 @@ class Launcher:
         return results
 
     def _run_on_copies(self, inputs: list[HostArray], fetch: bool) -> list[Any]:
-        queue, allocate = self.device.queue, self.device.pool.allocate
+        device = self.device
+        queue, allocate = device.queue, device.pool.allocate
         buffers = [allocate(x.nbytes) if x.size else None for x in inputs]
-        # Dropping one of these events waits for its copy.
-        _uploads = [_write(queue, b, x, is_blocking=False) for b, x in zip(buffers, inputs, strict=True) if x.size]
+        _uploads = [device.write(b, x) for b, x in zip(buffers, inputs, strict=True) if x.size]
         if not fetch:
             results = self.run_on_device(buffers)
             queue.finish()
@@ -134,7 +131,7 @@ class Launcher:
         self.enqueue(queue, buffers + own)
         for buffer, result in zip(own, results, strict=False):
             if result.size:
-                _read(queue, buffer, result)
+                device.read(buffer, result)
         return results
 
     def profile(self, inputs: list[Any]) -> list[tuple[str, float]]:
