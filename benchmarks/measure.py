@@ -38,6 +38,8 @@ class Row(BaseModel):
     on_numpy: float
     on_device: float
     planned: float
+    bare: float
+    """The same launches on buffers that are ready, with the wait or the fetch of a count that ends them."""
     stages: list[float]
     peers: dict[str, float]
     disagreements: dict[str, float]
@@ -127,6 +129,14 @@ def params_of(workload: Workload, arrays: list[Any]) -> ks.Params:
     return params_type.create(**tensors, **workload.attributes)
 
 
+def _bare(plan: ks.Plan, arrays: list[Any]) -> Callable[[], Any]:
+    launcher, device = plan.launcher, plan.device
+    buffers = [getattr(array, "storage", array).base_data for array in arrays] + launcher.allocate()
+    count = dict(zip(launcher.recipe.tensors, buffers, strict=True)).get("count")
+    end = device.queue.finish if count is None else functools.partial(device.read_count, count)
+    return lambda: (launcher.enqueue(device.queue, buffers), end())
+
+
 def measure(workload: Workload, timer: Timer, streams: Streams | None, compiled: bool, configurations: bool) -> Row:
     device, inputs = ks.get_device(), workload.inputs()
     op, attributes, finish = getattr(ks.ops, workload.op), workload.attributes, device.queue.finish
@@ -146,6 +156,7 @@ def measure(workload: Workload, timer: Timer, streams: Streams | None, compiled:
         "on_numpy": lambda: (op(*inputs, **attributes), workload.op == "reorder" and finish()),
         "on_device": lambda: (op(*arrays, **attributes), finish()),
         "planned": lambda: (plan(*arrays), finish()),
+        "bare": _bare(plan, arrays),
     }
     read, written = (sum(d.nbytes for d in each.values()) for each in (plan.params.inputs(), plan.params.outputs()))
     rate = None
@@ -163,6 +174,7 @@ def measure(workload: Workload, timer: Timer, streams: Streams | None, compiled:
         on_numpy=times.pop("on_numpy"),
         on_device=times.pop("on_device"),
         planned=times.pop("planned"),
+        bare=times.pop("bare"),
         stages=np.median(profiles, 0).round(1).tolist(),
         peers=times,
         disagreements=disagreements,

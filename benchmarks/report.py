@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from .measure import Row
 
 _NEAR_TUNED = 1.15
+_OVER_BARE = 10
 
 
 class Results(BaseModel):
@@ -58,10 +59,13 @@ def tuning_table(results: Results) -> str:
     return markdown(("Workload", "Untuned", "Tuned", "Winner"), rows)
 
 
+def _is_small(row: Row) -> bool:
+    return row.peer is not None and row.peer[1] <= (40 if row.gpu else 200)
+
+
 def losses(results: Results) -> list[Row]:
     """The workloads of some size on which a peer is more than 5% faster."""
-    least = 40 if results.gpu else 200
-    return [row for row in results.rows if row.peer and row.peer[1] > least and row.ours > 1.05 * row.peer[1]]
+    return [row for row in results.rows if row.peer and not _is_small(row) and row.ours > 1.05 * row.peer[1]]
 
 
 def summary(results: Results) -> str:
@@ -82,6 +86,11 @@ def summary(results: Results) -> str:
         for row in losses(results)
         if row.peer
     ]
+    if extra := [row.ours - row.bare for row in results.rows if _is_small(row)]:
+        lines.append(
+            f"- Of {len(extra)} smaller workloads, {sum(each <= _OVER_BARE for each in extra)} take at most "
+            f"{_OVER_BARE} µs more than their bare launches; the median is {statistics.median(extra):.0f} µs more."
+        )
     near = [row.untuned <= _NEAR_TUNED * row.tuned for row in results.rows if row.untuned and row.tuned]
     lines += [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []
     return "\n".join(lines).strip()
