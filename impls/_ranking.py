@@ -15,6 +15,7 @@ LOCAL_BYTES_PER_LANE = 44
 """What a team needs for a ranking and the work around it."""
 _COUNTING_UP_TO = 8192
 _COUNTING_COMPARISONS = 2**27
+_MOST_COUNTED_PER_LANE = 255
 _FAN_IN = 32
 
 
@@ -29,11 +30,13 @@ class Inputs:
     def __or__(self, other: "Inputs") -> "Inputs":
         return Inputs(self.constants | other.constants, self.scalars | other.scalars, self.scratch | other.scratch)
 
-    def stage(self, template: str, teams: int, lanes: int, aliases: Mapping[str, str] | None = None) -> ks.Stage:
+    def stage(
+        self, template: str, teams: int | tuple[int, ...], lanes: int, aliases: Mapping[str, str] | None = None
+    ) -> ks.Stage:
         constants = {**self.constants, "LANES": lanes}
         return ks.Stage(
             template,
-            teams * lanes,
+            teams * lanes if isinstance(teams, int) else (teams[0] * lanes, *teams[1:]),
             lanes,
             constants=constants,
             scalars=self.scalars,
@@ -59,9 +62,10 @@ def sort_stages(
 ) -> Iterator[ks.Stage]:
     """Sort every problem's keys; see `sort/common.cl.j2`."""
     inputs |= Inputs({"SORT_HOOKS": hooks, "LAST": True}, {"candidates": candidates})
-    if candidates <= _COUNTING_UP_TO and problems * candidates**2 <= _COUNTING_COMPARISONS:
-        lanes, owned = device.lanes(512, 24), 16
-        counting = inputs | Inputs({"OWNED": owned, "TILE": 2 * lanes})
+    lanes, owned = device.lanes(256, 20), 16
+    most = min(_COUNTING_UP_TO, _MOST_COUNTED_PER_LANE * lanes)
+    if candidates <= most and problems * candidates**2 <= _COUNTING_COMPARISONS:
+        counting = inputs | Inputs({"OWNED": owned})
         yield counting.stage("sort/count.cl.j2", problems * ceil_div(candidates, owned), lanes)
         return
 

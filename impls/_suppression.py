@@ -184,10 +184,13 @@ class GpuSuppressor(GpuTeams[P], Suppressor[P]):
 class WideSuppressor(GpuTeams[P], Suppressor[P]):
     """The whole device on each problem: a sort, then two launches per block of boxes."""
 
-    block = ks.Tunable(4096, 8192)
+    lanes = ks.Tunable(512, 1024, 256)
+    block = ks.Tunable(6144, 4096, 8192)
     rows = ks.Tunable(64, 128)
+    _MOST_RIVALS = 16
     _MOST_PROBLEMS = 16
     _SIDE = 128
+    _MOST_SORTED_BY_A_TEAM = 1024
     _PAIRS_FOR_ONE_TEAM = 400_000
     _PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT = 70_000
 
@@ -202,26 +205,28 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
         job = self.job(params)
         walked = min(job.considered, 4 * job.limit)  # about one in four clustered boxes is kept
-        is_short = job.candidates <= self.lanes and job.problems == 1
+        is_short = job.candidates <= self._MOST_SORTED_BY_A_TEAM and job.problems == 1
         most = self._PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT if is_short else self._PAIRS_FOR_ONE_TEAM
         return on_gpu(device, best_if(walked * job.limit > most))
 
     def suppress(self, job: Job, inputs: Inputs, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         problems, considered = job.problems, job.considered
-        lanes = device.lanes(self.lanes, LOCAL_BYTES_PER_LANE)
+        sorts_itself = job.candidates <= device.lanes(self._MOST_SORTED_BY_A_TEAM, LOCAL_BYTES_PER_LANE)
+        lanes = device.lanes(max(self.lanes, ceil_pow2(job.candidates) if sorts_itself else 0), LOCAL_BYTES_PER_LANE)
         block = ceil_div(ceil_div(considered, ceil_div(considered, self.block)), lanes) * lanes
         buffers = {
             "sorted_keys": scratch("u64", problems, considered),
             "notes": scratch("u32", problems, considered, 4),
             "overlap_bits": scratch("u32", problems, block // self._SIDE, block, self._SIDE // 32),
+            "rivals": scratch("u32", problems, block, self._MOST_RIVALS // 2),
             "kept_counts": scratch("i32", problems),
         }
-        sorts_itself = job.candidates <= lanes
         constants = {
             "SORT_HOOKS": _WIDE_HOOKS,
             "LAST": True,
             "SORTS_ITSELF": sorts_itself,
             "SIDE": self._SIDE,
+            "MOST_RIVALS": self._MOST_RIVALS,
         }
         inputs |= (
             Inputs(constants, {}, buffers) | job.boxes("sorted_boxes", considered) | job.boxes("kept_boxes", job.limit)
@@ -234,7 +239,7 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
         for start in range(0, considered, block):
             size = min(block, considered - start)
             shares = min(ceil_div(min(start, job.limit), self._SIDE), ceil_div(device.compute_units, 4))
-            teams = problems * ceil_div(size, rows) * (ceil_div(size, self._SIDE) + shares)
+            teams = (ceil_div(size, rows), ceil_div(size, self._SIDE) + shares, problems)
             this = inputs | Inputs(scalars={"block_start": start, "block_size": size, "kept_shares": shares})
             yield this.stage("suppress/wide_overlaps.cl.j2", teams, lanes if sorts_itself else 4 * rows)
             yield this.stage("suppress/wide_settle.cl.j2", problems, lanes)
