@@ -7,7 +7,7 @@ import kernel_selector as ks
 from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.primitives import TopKParams
 
-from ._common import Reference, best_if, clamp, on_cpu, on_gpu, scratch, workers
+from ._common import Reference, best_if, clamp, floor_pow2, on_cpu, on_gpu, scratch, workers
 from ._ranking import LOCAL_BYTES_PER_LANE, Inputs, ranking_stage, sort_stages
 
 
@@ -37,6 +37,8 @@ def _inserts_fast_on_cpu(params: TopKParams) -> bool:
     lines, k = params.lines, params.k
     if lines.inner >= 16:
         return k <= 16 and (lines.length <= 1000 or lines.inner >= 2 * k)
+    if lines.inner == 1 and lines.length > 400:
+        return False
     return lines.outer >= 16 and k <= 12 and lines.length * (k + 4) <= (8000 if k <= 8 else 4000)
 
 
@@ -63,6 +65,10 @@ class TopKInsertion(ks.Kernel[TopKParams]):
         steps = lines.length * max(params.k, 4)
         return best_if(steps <= 160 or steps <= lines.total // (1 if lines.inner > 1 else 8))
 
+    def depth(self, params: TopKParams) -> int:
+        """As many vectors as fit the registers, but few enough that the last task repeats little."""
+        return clamp(floor_pow2(min(self._MOST_IN_REGISTERS // (params.k + 1), params.lines.inner // 64)), 1, 4)
+
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines, k = params.lines, params.k
         width = 16 if device.is_cpu and max(lines.outer, lines.inner) >= 16 else 1
@@ -72,6 +78,7 @@ class TopKInsertion(ks.Kernel[TopKParams]):
             "SLOTS": slots,
             "IN_REGISTERS": in_registers,
             "WIDTH": width,
+            "DEPTH": self.depth(params) if width > 1 else 1,
             "GATHERED": lines.inner < width,
         }
         lanes = device.lanes(64) if width == 1 else 1

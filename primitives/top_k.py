@@ -48,6 +48,7 @@ class TopKParams(AxisParams):
         return {
             "classifier": cls.create(input="3x300", k=5),
             "best_channel_f16": cls.create(input="2x21x5x7:f16", k=1, axis=1),
+            "two_best_channels": cls.create(input="2x7x17x17", k=2, axis=1),
             "sorted_channels": cls.create(input="1x23x4x5", k=20, axis=1),
             "long_row": cls.create(input="2x70001", k=50),
             "large_k_smallest": cls.create(input="40000", k=3000, largest=False),
