@@ -13,7 +13,7 @@ from kernel_selector.primitives._rois import RoiParams
 from kernel_selector.primitives.ps_roi_pooling import MIN_SIDE
 from kernel_selector.primitives.roi_pooling import MAX_COORDINATE
 
-from ._common import Reference, best_if, clamp, on_cpu, on_gpu, workers
+from ._common import Reference, best_if, clamp, floor_pow2, full_load, on_cpu, on_gpu, workers
 from ._ranking import Inputs
 from .reorder import ReorderCpu, ReorderGpu, Tiled
 
@@ -38,6 +38,14 @@ def _inputs(params: RoiParams, width: int, depth: int) -> Inputs:
 
 def _bins(params: RoiParams) -> int:
     return math.prod(params.pooled_shape[1:])
+
+
+def _reads_per_bin(params: RoiParams) -> float:
+    """A guess at the scattered reads for one result, if a ROI spans a fifth of the map each way."""
+    if isinstance(params, RoiPoolingParams) and params.mode != "bilinear":
+        sides = zip(params.x.shape[2:], params.pooled_shape[1:], strict=True)
+        return math.prod(cells / (5 * bins) + 1 for cells, bins in sides)
+    return 4
 
 
 class _Ref(Reference[P]):
@@ -67,6 +75,9 @@ class _Direct(_AnyLayout[P]):
         count, bins = params.rois.shape[0], _bins(params)
         channels = params.pooled_shape[0]
         depth = min(self.depth, channels)
+        if not device.is_cpu:  # a small job, or one with loops over cells, takes as long as one work-item does
+            most = 4 if isinstance(params, RoiPoolingParams) else depth
+            depth = min(depth, most, floor_pow2(4 * count * channels * bins // full_load(device)))
         items = ceil_div(channels, depth) * bins
         if device.is_cpu:
             lanes, per_team = 1, bins * 4
@@ -85,7 +96,7 @@ class _ChannelVectors(_AnyLayout[P]):
     reorderer: ClassVar[type[Tiled]]
     cells_per_bin: ClassVar[int]
     """Reordering pays unless the map has more cells than this for each bin to pool..."""
-    fewest_results: ClassVar[int]
+    fewest_reads: ClassVar[int]
     """...or the whole job takes less than the extra launch."""
 
     @abstractmethod
@@ -104,8 +115,9 @@ class _ChannelVectors(_AnyLayout[P]):
     def suits(self, params: P) -> ks.Priority:
         images, channels, height, width = params.x.shape
         bins = params.rois.shape[0] * _bins(params)
-        fewest = self.fewest_results * (2 if height * width <= _FIRST_LEVEL_CELLS else 1)
-        pays = images * height * width <= self.cells_per_bin * bins and bins * channels >= fewest
+        fewest = self.fewest_reads * (2 if height * width <= _FIRST_LEVEL_CELLS else 1)
+        reads = bins * channels * _reads_per_bin(params)
+        pays = images * height * width <= self.cells_per_bin * bins and reads >= fewest
         return best_if(channels >= 8 and (pays or self.reads_in_place(params.x)))
 
     def stages(self, params: P, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
@@ -129,7 +141,7 @@ class _ChannelVectors(_AnyLayout[P]):
 class _Cpu(_ChannelVectors[P]):
     """Vectors of 16 channels, transposed in registers on their way out."""
 
-    width, reorderer, cells_per_bin, fewest_results = 16, ReorderCpu, 16, 0
+    width, reorderer, cells_per_bin, fewest_reads = 16, ReorderCpu, 16, 0
     depth = ks.Tunable(4, 2, 8)
     _CACHED_CELLS = 16_384
     """Of a larger map, a worker takes fewer blocks of channels at a time, so that they stay in the cache."""
@@ -168,7 +180,7 @@ class _Cpu(_ChannelVectors[P]):
 class _Gpu(_ChannelVectors[P]):
     """Vectors of 4 channels, transposed in local memory on their way out."""
 
-    width, reorderer, cells_per_bin, fewest_results = 4, ReorderGpu, 8, 2_500_000
+    width, reorderer, cells_per_bin, fewest_reads = 4, ReorderGpu, 8, 8_000_000
     depth = ks.Tunable(2, 1, 4)
     across = ks.Tunable(4, 8)
 
