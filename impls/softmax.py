@@ -139,15 +139,32 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
         """How many lines a work-group must take side by side to read whole cache lines."""
         return min(ceil_pow2(params.lines.inner), 32)
 
+    def width(self, params: SoftmaxParams) -> int:
+        """Contiguous lines are read as vectors, unless loose ends would be much of them."""
+        lines, itemsize = params.lines, params.input.itemsize
+        shortest_ragged = {16 // itemsize: 256} | ({4: 64} if itemsize == 2 else {})
+        suited = (n for n, shortest in shortest_ragged.items() if lines.length % n == 0 or lines.length >= shortest)
+        return next(suited, 1) if lines.inner == 1 else 1
+
     def most_each(self, params: SoftmaxParams) -> int:
         return self._MOST_BYTES_EACH // max(params.input.itemsize, 4)
+
+    def scaled(self, params: SoftmaxParams, each: int) -> int:
+        """As many elements as take the bytes of `each` floats, so that as many are in flight."""
+        return min(4 * each // params.input.itemsize, self.most_each(params))
 
     def longest_whole(self, params: SoftmaxParams, device: ks.DeviceInfo) -> int:
         return max(device.lanes(self._MOST_LANES, 16) // self.across(params), 1) * self.most_each(params)
 
+    def segments(self, params: SoftmaxParams, slices: int, each: int) -> int:
+        return ceil_div(params.lines.length, slices * each)
+
     def stage(self, params: SoftmaxParams, phase: str, lanes: int, slices: int, each: int, parts: int = 1) -> ks.Stage:
-        lines = params.lines
-        segments = ceil_div(lines.length, slices * each)
+        """`each` counts a work-item's elements."""
+        lines, width = params.lines, self.width(params)
+        ragged = lines.length % width > 0
+        if each % width or (ragged and slices < 2 * width):
+            width, ragged = 1, False
         partial = scratch(arithmetic_type(params.input.dtype), lines.total * parts)
         return ks.Stage(
             "softmax/gpu.cl.j2",
@@ -156,11 +173,18 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
             constants={
                 "PHASE": phase,
                 "LANES": lanes,
-                "EACH": each,
+                "WIDTH": width,
+                "EACH": each // width,
                 "CONTIGUOUS": lines.inner == 1,
+                "RAGGED": ragged,
                 "SLICED": slices > 1,
             },
-            scalars={**lines._asdict(), "slices": slices, "segments": segments, "parts": parts},
+            scalars={
+                **lines._asdict(),
+                "slices": slices,
+                "segments": self.segments(params, slices, each),
+                "parts": parts,
+            },
             scratch={} if phase in ("whole", "stream") else {"peaks": partial, "sums": partial},
         )
 
@@ -171,6 +195,8 @@ class SoftmaxGpu(_Gpu):
 
     name = "softmax_gpu"
     each = ks.Tunable(16, 8, 32)
+    _MOST_SCATTERED = 6
+    """More stores than this by one work-item, each to part of a cache line, cost more than merging with others."""
 
     def unsupported(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[str]:
         if params.lines.length > (longest := self.longest_whole(params, device)):
@@ -181,35 +207,44 @@ class SoftmaxGpu(_Gpu):
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lines, across, most_lanes = params.lines, self.across(params), device.lanes(self._MOST_LANES, 16)
-        most_each = self.most_each(params)
-        needed = ceil_div(lines.length, min(self.each if lines.inner == 1 else 2 * self.each, most_each))
-        coalescing = min(ceil_div(lines.length, 8), 8) if lines.inner == 1 else 1
-        filling = min(ceil_div(lines.length, 4), full_load(device) // lines.total, self.lanes // across)
+        width = self.width(params)
+        needed = ceil_div(lines.length, self.scaled(params, self.each))
+        neighbours = 1 if lines.inner > 1 else 8 if width > 1 else 32  # that fill a cache line with one store each
+        coalescing = min(ceil_div(lines.length, max(width, self._MOST_SCATTERED)), neighbours)
+        filling = min(ceil_div(lines.length, max(width, 4)), full_load(device) // lines.total, self.lanes // across)
         slices = clamp(ceil_pow2(max(needed, coalescing, filling)), 1, max(most_lanes // across, 1))
         lanes = clamp(self.lanes, min(slices * across, most_lanes), most_lanes)
         held = ceil_div(lines.length, slices)
-        yield self.stage(params, "whole", lanes, slices, ceil_div(held, 2) * 2 if held <= 8 else ceil_div(held, 4) * 4)
+        multiple = max(width, 2 if held <= 8 else 4)  # few sizes, and so few programs
+        yield self.stage(params, "whole", lanes, slices, ceil_div(held, multiple) * multiple)
 
 
 @ks.register
 class SoftmaxGpuStream(_Gpu):
-    """One launch that reads twice, with a work-group for each line or set of neighbouring lines."""
+    """One launch that reads twice, with a few work-groups for each line or set of neighbouring lines."""
 
     name = "softmax_gpu_stream"
     lanes = ks.Tunable(1024, 512)
-    each = ks.Tunable(8, 16)
+    each = ks.Tunable(16, 8, 32)
+    _MOST_PARTS = 4
     _AS_FAST_AS_A_LAUNCH = 60_000
-    """Elements that one work-group gets through in the time that a second launch costs."""
+    """Elements that one work-group gets through in the time that a second launch costs..."""
+    _AS_FAST_IN_VECTORS = 160_000
+    """...and the same for a contiguous line."""
 
     def priority(self, params: SoftmaxParams, device: ks.DeviceInfo) -> ks.Priority:
         lines, across = params.lines, self.across(params)
-        suits = lines.length * across <= self._AS_FAST_AS_A_LAUNCH or lines.total >= across * device.compute_units
+        longest = self._AS_FAST_IN_VECTORS if lines.inner == 1 else self._AS_FAST_AS_A_LAUNCH // across
+        suits = lines.length <= longest or lines.total >= across * device.compute_units
         is_long = lines.length > self.longest_whole(params, device)
         return on_gpu(device, best_if(suits and is_long))
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        lanes = device.lanes(self.lanes, 16)
-        yield self.stage(params, "stream", lanes, max(lanes // self.across(params), 1), self.each)
+        lanes, each = device.lanes(self.lanes, 16), self.scaled(params, self.each)
+        slices = max(lanes // self.across(params), 1)
+        idle = device.compute_units // ceil_div(params.lines.total, lanes // slices)
+        parts = clamp(idle, 1, min(self.segments(params, slices, each), self._MOST_PARTS))
+        yield self.stage(params, "stream", lanes, slices, each, parts)
 
 
 @ks.register
@@ -228,7 +263,7 @@ class SoftmaxGpuSplit(_Gpu):
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lanes = device.lanes(self.lanes, 16)
         lines, slices = params.lines, max(lanes // self.across(params), 1)
-        segments = ceil_div(lines.length, slices * self.each)
+        segments = self.segments(params, slices, self.each)
         parts = ceil_div(segments, ceil_div(segments, ceil_div(2 * full_load(device), lines.total * slices)))
         parts = min(parts, self._MOST_PARTS_PER_SLICE * slices)
         for phase in ("totals", "finish"):

@@ -127,6 +127,7 @@ class ReduceParams(FusedParams):
             "argmin_short_rows_f16": cls.create(input="4099x5:f16", op="argmin", axis=-1),
             "argmax_flat": cls.create(input="300x701", op="argmax"),
             "argmin_long_columns": cls.create(input="30011x3", op="argmin", axis=0),
+            "mean_of_corners": cls.create(input="4101x2x3", op="mean", axis=1),
             "sum_rows": cls.create(input="5x67", op="sum", axis=1),
             "sum_columns": cls.create(input="700x131", op="sum", axis=0),
             "mean_per_channel_f16": cls.create(input="3x5x9x11:f16", op="mean", axis=(0, 2, 3), keepdims=True),

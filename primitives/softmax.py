@@ -45,6 +45,8 @@ class SoftmaxParams(AxisParams):
     def samples(cls) -> dict[str, Self]:
         return {
             "classes": cls.create(input="13x81"),
+            "aligned_rows_f16": cls.create(input="9x1000:f16"),
+            "ragged_rows": cls.create(input="7x1003"),
             "pairs": cls.create(input="301x2"),
             "channels": cls.create(input="2x21x9x7", axis=1),
             "vocabulary_f16": cls.create(input="2x50257:f16"),

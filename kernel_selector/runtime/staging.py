@@ -27,8 +27,8 @@ _Move: TypeAlias = Callable[[HostArray, HostArray, int], None]
 def pinned(queue: cl.CommandQueue, nbytes: int) -> HostArray:
     """Host memory that the device can reach directly."""
     buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-    access = cl.map_flags.READ | cl.map_flags.WRITE
-    return cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype(np.uint8))[0]
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+    return np.asarray(cl.enqueue_map_buffer(queue, buffer, access, 0, (nbytes,), np.dtype(np.uint8))[0])
 
 
 class Staging:
