@@ -53,9 +53,7 @@ def release_memory() -> None:
     for cache in (binding, programs, host_memory):
         cache.clear()
     for device in open_devices():
-        device.pool.free_held()
-        if device.staging:
-            device.staging.release()
+        device.release_idle_memory()
 
 
 def _freeze(name: str, value: Any) -> Hashable:

@@ -53,6 +53,12 @@ class Device:
         if pool.managed_bytes - pool.active_bytes > self._max_idle_bytes + needed:
             pool.free_held()
 
+    def release_idle_memory(self) -> None:
+        with self.lock:
+            self.pool.free_held()
+            if self.staging:
+                self.staging.release()
+
     def write(self, buffer: Any, array: HostArray) -> cl.Event | None:
         """Start to copy a contiguous array, under the lock. Dropping what this returns waits for the copy."""
         if self.staging and array.nbytes >= self.staging.least_bytes:
