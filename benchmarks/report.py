@@ -89,7 +89,7 @@ def summary(results: Results) -> str:
     if extra := [row.ours - row.bare for row in results.rows if _is_small(row)]:
         lines.append(
             f"- Of {len(extra)} smaller workloads, {sum(each <= _OVER_BARE for each in extra)} take at most "
-            f"{_OVER_BARE} µs more than their bare launches; the median is {statistics.median(extra):.0f} µs more."
+            f"{_OVER_BARE} µs more than their bare launches; the median excess is {statistics.median(extra):.0f} µs."
         )
     near = [row.untuned <= _NEAR_TUNED * row.tuned for row in results.rows if row.untuned and row.tuned]
     lines += [f"- The untuned choice is within 15% of the tuned on {sum(near)} of {len(near)}."] if near else []

@@ -156,6 +156,10 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
     def longest_whole(self, params: SoftmaxParams, device: ks.DeviceInfo) -> int:
         return max(device.lanes(self._MOST_LANES, 16) // self.across(params), 1) * self.most_each(params)
 
+    def slices(self, params: SoftmaxParams, lanes: int, each: int) -> int:
+        """All of a work-group's work-items that the lines have elements for."""
+        return clamp(lanes // self.across(params), 1, ceil_pow2(ceil_div(params.lines.length, each)))
+
     def segments(self, params: SoftmaxParams, slices: int, each: int) -> int:
         return ceil_div(params.lines.length, slices * each)
 
@@ -241,7 +245,7 @@ class SoftmaxGpuStream(_Gpu):
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lanes, each = device.lanes(self.lanes, 16), self.scaled(params, self.each)
-        slices = max(lanes // self.across(params), 1)
+        slices = self.slices(params, lanes, each)
         idle = device.compute_units // ceil_div(params.lines.total, lanes // slices)
         parts = clamp(idle, 1, min(self.segments(params, slices, each), self._MOST_PARTS))
         yield self.stage(params, "stream", lanes, slices, each, parts)
@@ -262,7 +266,7 @@ class SoftmaxGpuSplit(_Gpu):
 
     def stages(self, params: SoftmaxParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lanes = device.lanes(self.lanes, 16)
-        lines, slices = params.lines, max(lanes // self.across(params), 1)
+        lines, slices = params.lines, self.slices(params, lanes, self.each)
         segments = self.segments(params, slices, self.each)
         parts = ceil_div(segments, ceil_div(segments, ceil_div(2 * full_load(device), lines.total * slices)))
         parts = min(parts, self._MOST_PARTS_PER_SLICE * slices)
