@@ -192,7 +192,7 @@ class WideSuppressor(GpuTeams[P], Suppressor[P]):
     _SIDE = 128
     _MOST_SORTED_BY_A_TEAM = 1024
     _PAIRS_FOR_ONE_TEAM = 400_000
-    _PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT = 70_000
+    _PAIRS_FOR_ONE_TEAM_WITHOUT_A_SORT = 110_000
 
     def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
         yield from super().unsupported(params, device)

@@ -211,11 +211,13 @@ class _Gpu(_ChannelVectors[P]):
 
 
 class _ByBin(_AnyLayout[PsRoiPoolingParams]):
-    """Takes each bin's few planes through all ROIs."""
+    """Takes each bin's few planes through the ROIs: all of them, unless that leaves the device idle."""
 
-    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int) -> ks.Stage:
-        inputs = _inputs(params, 1, depth)
-        return inputs.stage("roi/by_bin.cl.j2", ceil_div(params.output_dim, depth) * _bins(params), lanes)
+    def stage(self, params: PsRoiPoolingParams, depth: int, lanes: int, wanted_lanes: int) -> ks.Stage:
+        count, teams = params.rois.shape[0], ceil_div(params.output_dim, depth) * _bins(params)
+        rows = ceil_div(count, ceil_div(wanted_lanes, teams * lanes) * lanes) * lanes
+        inputs = _inputs(params, 1, depth) | Inputs(scalars={"rows_per_team": rows})
+        return inputs.stage("roi/by_bin.cl.j2", (teams, ceil_div(count, rows)), lanes)
 
 
 @ks.register
@@ -233,7 +235,7 @@ class PsRoiPoolingCpu(_ByBin):
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         most = self.depth if _bins(params) >= 16 else min(self.depth, 8)  # few bins need more tasks to balance
-        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, most)), 1)
+        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, most)), 1, device.compute_units)
 
 
 @ks.register
@@ -247,7 +249,7 @@ class PsRoiPoolingGpu(_ByBin):
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         lanes = min(self.lanes, device.lanes(1024, 12))
-        yield self.stage(params, self.depth, lanes)
+        yield self.stage(params, self.depth, lanes, full_load(device))
 
 
 @ks.register
