@@ -64,8 +64,7 @@ class ReduceCpuShortRows(_Cpu):
             )
 
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
-        lines = self.first_lines(params)
-        return on_cpu(device, best_if(params.op not in ARITHMETIC or lines.length < 16 or lines.inner > 1))
+        return on_cpu(device, ks.Priority.SPECIALIZED)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
         bakes = lines.outer >= _BAKE_LENGTH_FROM_ROWS and lines.length * lines.inner <= self.longest
