@@ -235,7 +235,8 @@ class PsRoiPoolingCpu(_ByBin):
 
     def stages(self, params: PsRoiPoolingParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         most = self.depth if _bins(params) >= 16 else min(self.depth, 8)  # few bins need more tasks to balance
-        yield self.stage(params, ceil_div(params.output_dim, ceil_div(params.output_dim, most)), 1, device.compute_units)
+        depth = ceil_div(params.output_dim, ceil_div(params.output_dim, most))
+        yield self.stage(params, depth, 1, device.compute_units)
 
 
 @ks.register
