@@ -20,6 +20,8 @@ from .reorder import ReorderCpu, ReorderGpu, Tiled
 P = TypeVar("P", bound=RoiParams)
 _FIRST_LEVEL_CELLS = 4096
 """A few planes of this size stay in the first-level cache, where scattered reads are cheap."""
+_SMALL_BIN_AREA = 12
+"""With a sample for every cell, a larger bin costs as much as several."""
 
 
 def _inputs(params: RoiParams, width: int, depth: int) -> Inputs:
@@ -40,12 +42,14 @@ def _bins(params: RoiParams) -> int:
     return math.prod(params.pooled_shape[1:])
 
 
+def _bin_area(params: RoiParams) -> float:
+    """A guess at the cells under one bin, if a ROI spans a fifth of the map each way."""
+    sides = zip(params.x.shape[2:], params.pooled_shape[1:], strict=True)
+    return math.prod(cells / (5 * bins) + 1 for cells, bins in sides)
+
+
 def _reads_per_bin(params: RoiParams) -> float:
-    """A guess at the scattered reads for one result, if a ROI spans a fifth of the map each way."""
-    if isinstance(params, RoiPoolingParams) and params.mode != "bilinear":
-        sides = zip(params.x.shape[2:], params.pooled_shape[1:], strict=True)
-        return math.prod(cells / (5 * bins) + 1 for cells, bins in sides)
-    return 4
+    return _bin_area(params) if isinstance(params, RoiPoolingParams) and params.mode != "bilinear" else 4
 
 
 class _Ref(Reference[P]):
@@ -114,7 +118,9 @@ class _ChannelVectors(_AnyLayout[P]):
 
     def suits(self, params: P) -> ks.Priority:
         images, channels, height, width = params.x.shape
-        bins = params.rois.shape[0] * _bins(params)
+        bins: float = params.rois.shape[0] * _bins(params)
+        if isinstance(params, RoiAlignParams) and params.sampling_ratio <= 0:
+            bins *= max(_bin_area(params) / _SMALL_BIN_AREA, 1)
         fewest = self.fewest_reads * (2 if height * width <= _FIRST_LEVEL_CELLS else 1)
         reads = bins * channels * _reads_per_bin(params)
         pays = images * height * width <= self.cells_per_bin * bins and reads >= fewest

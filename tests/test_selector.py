@@ -5,7 +5,7 @@ import pytest
 from support import BIG_GPU, CPU, PRIMITIVES, ROWS, RowSum, variant
 
 import kernel_selector as ks
-from kernel_selector.primitives import NmsParams, ReduceParams, SoftmaxParams, TopKParams
+from kernel_selector.primitives import NmsParams, ReduceParams, RoiAlignParams, SoftmaxParams, TopKParams
 
 
 @pytest.mark.parametrize(
@@ -20,6 +20,8 @@ from kernel_selector.primitives import NmsParams, ReduceParams, SoftmaxParams, T
         (SoftmaxParams(input="32x151936"), "cpu_rows", "gpu_stream"),
         (SoftmaxParams(input="4x300001"), "cpu_rows", "gpu_split"),
         (SoftmaxParams(input="8x21x512x512", axis=1), "cpu_columns", "gpu"),
+        (RoiAlignParams(x="1x256x172x311", rois="120x5", output_size=7, sampling_ratio=2), "cpu", "direct"),
+        (RoiAlignParams(x="1x256x172x311", rois="120x5", output_size=7, sampling_ratio=-1), "cpu", "gpu"),
         (TopKParams(input="100000x20", k=1), "insertion", "insertion"),
         (TopKParams(input="32x151936", k=1), "cpu", "gpu_select"),
         (TopKParams(input="200000", k=100000), "cpu", "gpu_sort"),
