@@ -8,6 +8,8 @@ import kernel_selector as ks
 from kernel_selector.kernel import P
 from kernel_selector.primitives._axes import Lines
 
+BAKE_LENGTH_FROM_ROWS = 4096
+"""With this many short rows, compiling their length in is worth a program of its own."""
 _TASKS_PER_CORE = 4
 _ELEMENTS_PER_WORKER = 32_768
 _ELEMENTS_FOR_ONE_WORKER = 131_072

@@ -18,9 +18,7 @@ from kernel_selector import ceil_div
 from kernel_selector.primitives import ReduceParams
 from kernel_selector.primitives._axes import Lines
 
-from ._common import (
-    scratch,
-)
+from ._common import scratch
 
 ARITHMETIC = ("sum", "mean", "sum_square", "prod")
 LONGEST_CHAIN = 64

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import kernel_selector as ks
 from kernel_selector.primitives import ReduceParams
 
-from ._common import (
-    Reference,
-)
+from ._common import Reference
 from ._reduction import at_once
 
 

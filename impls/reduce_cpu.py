@@ -9,6 +9,7 @@ from kernel_selector.primitives import ReduceParams
 from kernel_selector.primitives._axes import Lines
 
 from ._common import (
+    BAKE_LENGTH_FROM_ROWS,
     best_if,
     floor_pow2,
     on_cpu,
@@ -21,7 +22,6 @@ from ._reduction import ARITHMETIC, LONGEST_CHAIN, InPasses, Pass, even_span, wi
 
 _FEW_ROWS = 64
 """A CPU's prefetcher follows up to this many rows from one narrow tile to the next."""
-_BAKE_LENGTH_FROM_ROWS = 4096
 
 
 class _Cpu(InPasses):
@@ -67,7 +67,7 @@ class ReduceCpuShortRows(_Cpu):
         return on_cpu(device, ks.Priority.SPECIALIZED)
 
     def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
-        bakes = lines.outer >= _BAKE_LENGTH_FROM_ROWS and lines.length * lines.inner <= self.longest
+        bakes = lines.outer >= BAKE_LENGTH_FROM_ROWS and lines.length * lines.inner <= self.longest
         constants = {"WIDTHS": (1, 16), "INNER": lines.inner, "LENGTH": lines.length if bakes else 0}
         items = workers(device, lines.outer // 16, math.prod(lines))
         return Pass("reduce/cpu_short_rows.cl.j2", lines.length, items, 1, constants, {})
@@ -78,7 +78,7 @@ class ReduceCpuInterleaved(_Cpu):
     """Vectors along memory, for a strided axis with few lines side by side, such as an image's channels."""
 
     name = "reduce_cpu_interleaved"
-    _SHORTEST_SUM = 25
+    _SHORTEST_SUM = ReduceCpuShortRows.longest + 1
     _SHORTEST = 64
     """In shorter lines, merging the lanes costs more than narrow vectors would."""
 

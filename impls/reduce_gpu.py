@@ -8,13 +8,7 @@ from kernel_selector import ceil_div, ceil_pow2
 from kernel_selector.primitives import ReduceParams
 from kernel_selector.primitives._axes import Lines
 
-from ._common import (
-    best_if,
-    clamp,
-    floor_pow2,
-    full_load,
-    on_gpu,
-)
+from ._common import best_if, clamp, floor_pow2, full_load, on_gpu
 from ._reduction import LONGEST_CHAIN, InPasses, Pass, at_once, axis_runs, even_span, widths
 
 _SMALL_JOB = 2**17

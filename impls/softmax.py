@@ -8,6 +8,7 @@ from kernel_selector.dtypes import arithmetic_type
 from kernel_selector.primitives import SoftmaxParams
 
 from ._common import (
+    BAKE_LENGTH_FROM_ROWS,
     Reference,
     best_if,
     clamp,
@@ -20,8 +21,6 @@ from ._common import (
     unless_rows,
     workers,
 )
-
-_BAKE_LENGTH_FROM_ROWS = 4096
 
 
 @ks.register
@@ -117,7 +116,7 @@ class SoftmaxCpuColumns(ks.Kernel[SoftmaxParams]):
         keeps = fitting >= 4
         tiles = ceil_div(vectors, fitting if keeps else 4 if gathered else tile)
         items = workers(device, parts * max(vectors // 2, 1), 2 * params.input.size)
-        bakes = lines.inner == 1 and lines.length < 16 and lines.outer >= _BAKE_LENGTH_FROM_ROWS
+        bakes = lines.inner == 1 and lines.length < 16 and lines.outer >= BAKE_LENGTH_FROM_ROWS
         constants = {
             "GATHERED": gathered,
             "LENGTH": lines.length if bakes else 0,
