@@ -19,6 +19,17 @@ def window_geometry(params: FilterParams) -> dict[str, int]:
     return {f"{name}_{axis}": value for name, pair in pairs.items() for axis, value in zip("yx", pair, strict=True)}
 
 
+def inner_activations(parts: Mapping[str, FilterParams]) -> ks.StageArgs:
+    """What `separable_finish.cl.j2` needs to apply the activations between a separable convolution's parts."""
+    args = ks.StageArgs()
+    for name, prefix in (("expand", "expand_"), ("depthwise", "")):
+        formula = parts[prefix].fused if prefix in parts else None
+        terms, numbers = (formula.terms, formula.numbers) if formula else ((), ())
+        args.constants |= {f"{name.upper()}_TERMS": terms, f"{name.upper()}_NUMBERS": len(numbers)}
+        args.scalars |= {f"{name}_number{place}": number for place, number in enumerate(numbers)}
+    return args
+
+
 def has_adjacent_channels(desc: ks.TensorDesc) -> bool:
     """Whether a pixel's channels are neighbours in memory, whatever the layout is called."""
     return not desc.blocked and (desc.pitches[1] == 1 or desc.shape[1] == 1)

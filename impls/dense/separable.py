@@ -1,4 +1,4 @@
-"""Kernels for `separable_convolution`."""
+"""`separable_convolution` as a reference, and for CPUs."""
 
 import dataclasses
 import math
@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import kernel_selector as ks
 from kernel_selector import ceil_div
-from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
+from kernel_selector.primitives import ConvolutionParams, ReorderParams, SeparableConvolutionParams
 
 from ..common import Reference, on_cpu, scratch
+from .common import inner_activations
 from .cpu_costs import (
     CACHE_BYTES,
     FLOAT_BYTES,
@@ -30,20 +31,21 @@ _DEPTHWISE_PIXELS = 8
 
 @ks.register
 class SeparableConvolutionRef(Reference[SeparableConvolutionParams]):
-    """One convolution after another."""
+    """One convolution after another, in f32."""
 
     name = "separable_convolution_ref"
     placement = post_ops = True
 
     def stages(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Step]:
-        source, last = "x", [*params.parts][-1]
+        source, result = "widened", params.x
+        yield ks.Step(ReorderParams(input=result, layout="byxf", dtype="f32"), {"input": "x", "output": source})
+        result = ks.TensorDesc(shape=result.shape, layout="byxf")
         for prefix, part in params.parts.items():
-            target = "output" if prefix == last else f"{prefix}result"
-            fields = {name: getattr(params, name) for name in ("post_ops", "post_inputs", "activation", "placement")}
-            between = {"placement": ks.TensorDesc(shape=part.output.shape, layout="byxf")}
-            names = {"x": source, "weight": f"{prefix}weight", "bias": f"{prefix}bias", "output": target}
-            yield ks.Step(part.replace(**(fields if prefix == last else between)), names)
-            source = target
+            names = {"x": source, "weight": f"{prefix}weight", "bias": f"{prefix}bias", "output": f"{prefix}result"}
+            x, source, result = result, names["output"], ks.TensorDesc(shape=part.output.shape, layout="byxf")
+            yield ks.Step(part.replace(x=x, placement=result), names)
+        fused = {name: getattr(params, name) for name in ("post_ops", "post_inputs", "activation", "placement")}
+        yield ks.Step(ReorderParams(input=result, dtype=params.x.dtype, **fused), {"input": source})
 
 
 class _Bands(NamedTuple):
@@ -126,6 +128,7 @@ class SeparableConvolutionCpu(ks.Kernel[SeparableConvolutionParams]):
     """All the convolutions for a band of rows at a time, which stays in a core's own cache."""
 
     name = "separable_convolution_cpu"
+    dtypes = ("f32",)
     layouts = {"x": ("byxf",), "output": ("byxf",), "post_inputs": ks.ALL_LAYOUTS}
     padding = ("x", "output", "post_inputs")
     placement = post_ops = True
@@ -156,11 +159,7 @@ class SeparableConvolutionCpu(ks.Kernel[SeparableConvolutionParams]):
             else:
                 matrices, panels = dataclasses.replace(matrices, batch=[(1, 0)]), Panels(part.filters, width, 1, 1)
             yield matrices.pack(panels, device, f"{prefix}packed")
-        for name, prefix in (("expand", "expand_"), ("depthwise", "")):
-            formula = bands.parts[prefix].fused if prefix in bands.parts else None
-            terms, numbers = (formula.terms, formula.numbers) if formula else ((), ())
-            args.constants |= {f"{name.upper()}_TERMS": terms, f"{name.upper()}_NUMBERS": len(numbers)}
-            args.scalars |= {f"{name}_number{place}": number for place, number in enumerate(numbers)}
+        args |= inner_activations(bands.parts)
         band, workers = bands.band, bands.workers
         sizes = {"inner": bands.depthwise.filters, "inner_pitch": bands.inner_pitch, "work_pitch": bands.floats(band)}
         args |= ks.StageArgs(

@@ -57,6 +57,8 @@ class Params(BaseModel):
     """Whether host inputs, too, give device arrays, as they do whenever an output is not dense."""
     sums_products: ClassVar[bool] = False
     """Whether each result is a sum of products of the inputs, as in a convolution. That sets the tolerance."""
+    multilinear: ClassVar[bool] = False
+    """Whether scaling any one input scales the result alike. A network makes such a factor a post-op."""
     channel_weights: ClassVar[tuple[str, str] | None] = None
     """The fields of a weight whose first axis, and of an optional bias whose only axis, is the result's axis 1.
     A network folds a batch norm into them."""
@@ -190,7 +192,7 @@ class Params(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A validated copy with some fields changed."""
-        return self.create(**{**dict(self), **changes})
+        return self.create(**{**dict(iter(self)), **changes})
 
     def replace_inputs(self, tensors: Mapping[str, TensorDesc], /, **changes: Any) -> Self:
         """As `replace`, for some of the tensors that `inputs` names."""

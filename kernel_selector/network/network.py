@@ -21,6 +21,7 @@ from .arena import Arena
 from .kernel_choice import KernelChooser
 from .passes.choose_layouts import choose_layouts
 from .passes.fold_batch_norms import fold_batch_norms
+from .passes.fold_factors import fold_factors
 from .passes.fuse_elementwise import fuse_elementwise
 from .passes.fuse_post_ops import fuse_post_ops
 from .passes.join_chains import join_chains
@@ -119,6 +120,7 @@ class Network:
             remove_dead_layers(topology)
             fold_batch_norms(topology)
             fuse_elementwise(topology)
+            fold_factors(topology, chooser)
             lift_past_views(topology)
             fuse_elementwise(topology)
             name_activations(topology)

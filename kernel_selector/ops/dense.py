@@ -1,4 +1,4 @@
-"""Ops for convolutions and matrix products."""
+"""Ops for convolutions, matrix products and attention."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,12 +7,13 @@ from ..codegen.kernel import KernelLike
 from ..core.activation import ActivationLike
 from ..core.post_ops import PostOps
 from ..execution.dispatch import call, defaults
-from ..primitives import ConvolutionParams, DeconvolutionParams, MatmulParams, SeparableConvolutionParams
+from ..primitives import AttentionParams, ConvolutionParams, DeconvolutionParams, MatmulParams, SeparableConvolutionParams
 from ..primitives.dense.filters import PaddingLike
 from ..runtime.device import DeviceLike
 
-__all__ = ["convolution", "deconvolution", "matmul", "separable_convolution"]
+__all__ = ["attention", "convolution", "deconvolution", "matmul", "separable_convolution"]
 
+_ATTENTION = defaults(AttentionParams)
 _CONVOLUTION = defaults(ConvolutionParams)
 _DECONVOLUTION = defaults(DeconvolutionParams)
 _MATMUL = defaults(MatmulParams)
@@ -90,3 +91,19 @@ def matmul(
 ) -> Any:
     """The matrix product `a @ b`, by NumPy's rules."""
     return call(MatmulParams, locals())
+
+
+def attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    mask: Any = None,
+    *,
+    scale: float | None = _ATTENTION.scale,
+    transposed_key: bool = _ATTENTION.transposed_key,
+    nan_to_zero: bool = _ATTENTION.nan_to_zero,
+    kernel: KernelLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """Scaled dot-product attention: `softmax(scale * query @ key.T + mask) @ value`."""
+    return call(AttentionParams, locals())

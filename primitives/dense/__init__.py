@@ -1,8 +1,9 @@
 """Primitives for convolutions and matrix products."""
 
+from .attention import AttentionParams
 from .convolution import ConvolutionParams
 from .deconvolution import DeconvolutionParams
 from .matmul import MatmulParams
 from .separable_convolution import SeparableConvolutionParams
 
-__all__ = ["ConvolutionParams", "DeconvolutionParams", "MatmulParams", "SeparableConvolutionParams"]
+__all__ = ["AttentionParams", "ConvolutionParams", "DeconvolutionParams", "MatmulParams", "SeparableConvolutionParams"]

@@ -12,7 +12,7 @@ class MatmulParams(FusedParams):
     """`a @ b` by NumPy's rules. Integers wrap around. A bias or a residual is a post-op."""
 
     primitive = "matmul"
-    sums_products = True
+    sums_products = multilinear = True
 
     a: TensorDesc
     """`(..., rows, depth)`, or `(depth,)` for one row. The result has its type."""

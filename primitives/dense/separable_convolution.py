@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kernel_selector import Activation, Draw, FusedParams, HostArray, Params, TensorDesc, Values
+from kernel_selector import Activation, Draw, FusedParams, HostArray, Params, TensorDesc, Values, ceil_div
 
 from .convolution import ConvolutionParams
 from .filters import FilterPadding, PositivePair
@@ -19,7 +19,7 @@ _STEEPEST = 1.5
 class SeparableConvolutionParams(FusedParams):
     """A depthwise convolution with a 1x1 convolution before it, after it or both, as in MobileNet's blocks.
 
-    It takes f32, to which weights on the host are converted. A network joins such layers where that is faster.
+    It takes f32 and f16, and computes in f32 throughout. A network joins such layers where that is faster.
     """
 
     primitive = "separable_convolution"
@@ -63,12 +63,12 @@ class SeparableConvolutionParams(FusedParams):
         for prefix, fields in options.items():
             if weight := getattr(self, f"{prefix}weight"):
                 parts[prefix] = ConvolutionParams(x=x, weight=weight, bias=getattr(self, f"{prefix}bias"), **fields)
-                x = TensorDesc(shape=parts[prefix].output.shape, layout="byxf")
+                x = TensorDesc(shape=parts[prefix].output.shape, dtype=x.dtype, layout="byxf")
         return parts
 
     def check(self) -> None:
         for name in self.own_inputs():
-            self.expect_type(name, ("f32",))
+            self.expect_type(name, ("f32", "f16"))
         self.expect_shape("x", "batch", "channels", "height", "width")
         inner = self.expand_weight.shape[0] if self.expand_weight and self.expand_weight.rank else self.x.shape[1]
         for weight, bias, activation, shape in (
@@ -107,7 +107,8 @@ class SeparableConvolutionParams(FusedParams):
     def reference(self, x: HostArray, *weights: HostArray | None) -> HostArray:
         given = dict(zip(self.input_names[1:], weights, strict=True))
         for prefix, part in self.parts.items():
-            x = part.run_reference([x, *(given[prefix + name] for name in [*part.inputs()][1:])])[0]  # type: ignore[list-item]
+            inputs: list[Any] = [x, *(given[prefix + name] for name in [*part.inputs()][1:])]
+            x = part.apply_fused(part.raw_results(inputs)[0], inputs)
         return x
 
     def tolerance(self, output: TensorDesc, inputs: Sequence[HostArray]) -> tuple[float, float | HostArray]:
@@ -118,7 +119,7 @@ class SeparableConvolutionParams(FusedParams):
 
     @classmethod
     def host_type(cls, name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        return np.dtype(np.float32) if name != "x" and dtype.kind in "fiu" else dtype
+        return np.dtype(np.float32) if name != "x" and dtype.kind in "fiu" and dtype != np.float16 else dtype
 
     def make_inputs(self, values: Values) -> list[HostArray]:
         """The weights are finite, as for a convolution."""
@@ -136,6 +137,8 @@ class SeparableConvolutionParams(FusedParams):
         side = max(int(draw.budget**0.4), 16)
         (expands, projects), batch = draw.choice((1, 1), (1, 1), (1, 0), (0, 1)), draw.choice(1, 1, 2, 3)
         channels, inner, filters = draw.size(min(side, 40), 1), *(12 + draw.size(min(side, 100)) for _ in range(2))
+        dtype, multiple = draw.dtype("f32", "f32", "f16"), draw.choice(1, 4, 4)
+        channels, inner = (ceil_div(count, multiple) * multiple for count in (channels, inner))
         pixels = max(draw.budget // (inner * batch), 9)
         width, window = draw.size(2 * int(pixels**0.5), 1), draw.choice((3, 3), (3, 3), (5, 5), (draw.integer(1, 4), 2))
         shapes = {
@@ -146,20 +149,20 @@ class SeparableConvolutionParams(FusedParams):
         fields: dict[str, Any] = {}
         for prefix, shape in shapes.items():
             if isinstance(shape, tuple):
-                fields[f"{prefix}weight"] = draw.tensor(shape)
+                fields[f"{prefix}weight"] = draw.tensor(shape, dtype)
                 fields[f"{prefix}bias"] = draw.tensor(shape[:1]) if draw.flag(0.7) else None
         for name, is_inner in (("expand_activation", expands), ("depthwise_activation", projects)):
             fields[name] = draw.choice(None, "relu", ("clamp", 0, 6), "hard_swish", "silu") if is_inner else None
         uneven = [(draw.integer(0, 3), draw.integer(0, 3)) for _ in window]
         result = cls.create(
-            x=draw.tensor((batch, channels if expands else inner, draw.size(pixels // width, 1), width)),
+            x=draw.tensor((batch, channels if expands else inner, draw.size(pixels // width, 1), width), dtype),
             stride=draw.choice(1, 1, 2, (draw.integer(1, 4), draw.integer(1, 3))),
             padding=draw.choice(0, "same", "same", uneven),
             dilation=draw.choice(1, 1, 1, 2, (draw.integer(1, 3), draw.integer(1, 3))),
             activation=draw.activation(),
             **fields,
         )
-        return result.replace(placement=draw.tensor(result.outputs()["output"].shape))
+        return result.replace(placement=draw.tensor(result.outputs()["output"].shape, dtype))
 
 
 def _is_pointwise(layer: ConvolutionParams) -> bool:

@@ -17,9 +17,16 @@ MOST_SCATTERED = 2**17
 """Up to so many elements, reaching them one by one costs less than a launch that reorders them."""
 BYTES_PER_CYCLE = 14
 """A compute unit's share of the memory's bandwidth, as measured on an H100."""
+LAUNCH_CYCLES, PAUSE_CYCLES = 11_000, 3_700
+"""What a launch takes on the host, and on the device between two kernels: 6.3 and 2.1 us on an H100."""
 WORTH_TUNING = 1.6
 """An option is tried if its estimate is within this factor of the best."""
 _FEW_CHANNELS = 4
+
+
+def network_cycles(cycles: float) -> float:
+    """What a launch of so many cycles adds to a network, whose host queues launches while the device works."""
+    return max(LAUNCH_CYCLES, PAUSE_CYCLES + cycles)
 
 
 def divisors(**values: int) -> dict[str, int | np.uint32]:

@@ -74,6 +74,20 @@ class _Share(NamedTuple):
         return math.hypot(work * groups, work * _GROUPS_TO_HIDE_LATENCY, memory)
 
 
+def pack_by_taps(weight: ks.TensorDesc, pitch: int, device: ks.DeviceInfo, prefix: str = "") -> ks.Stage:
+    """From the tensor `weight` into `packed`, both with a prefix to their names."""
+    packed = scratch(packed_type(weight), math.prod(weight.shape[1:]) * pitch)
+    return ks.Stage(
+        "convolution/gpu_pack.cl.j2",
+        packed.size,
+        plain_group_size(device),
+        scalars={"pitch": pitch},
+        scratch={f"{prefix}packed": packed},
+        aliases={name: prefix + name for name in ("weight", "packed")},
+        once=True,
+    )
+
+
 @ks.register
 class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
     """Depthwise filters, small groups and a network's first layer: a few filters and pixels for each work-item."""
@@ -93,11 +107,13 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
     def priority(self, params: ConvolutionParams, device: ks.DeviceInfo) -> ks.Priority:
         if device.is_cpu:
             return ks.Priority.LAST_RESORT
-        return specialized_if(self._best_share(params, device).cycles(device) < implicit_cycles(params, device))
+        return specialized_if(self.cycles(params, device) < implicit_cycles(params, device))
 
     def worth_tuning(self, params: ConvolutionParams, device: ks.DeviceInfo) -> bool:
-        own, best = (each._best_share(params, device).cycles(device) for each in (self, type(self)()))
-        return own <= WORTH_TUNING * best
+        return self.cycles(params, device) <= WORTH_TUNING * type(self)().cycles(params, device)
+
+    def cycles(self, params: ConvolutionParams, device: ks.DeviceInfo) -> float:
+        return self._best_share(params, device).cycles(device)
 
     def _best_share(self, params: ConvolutionParams, device: ks.DeviceInfo) -> _Share:
         if not self.reads_in_place(params, device):
@@ -111,12 +127,9 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
         return min(shares, key=lambda share: share.cycles(device))
 
     def channels_last_stages(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        share, weight, channels = self._best_share(params, device), params.weight, params.group_channels
+        share, channels = self._best_share(params, device), params.group_channels
         row_work = share.pixels * share.width * params.window[1] * channels
-        packed = scratch(packed_type(weight), weight.size)
-        yield ks.Stage(
-            "convolution/gpu_pack.cl.j2", weight.size, plain_group_size(device), scratch={"packed": packed}, once=True
-        )
+        yield pack_by_taps(params.weight, params.filters, device)
         args = ks.StageArgs(
             constants={
                 "DEPTHWISE": share.is_depthwise,

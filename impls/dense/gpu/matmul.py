@@ -93,3 +93,9 @@ class MatmulGpuMma(OnMatrixUnits[MatmulParams], Matmul):
     """Tiles on matrix units."""
 
     name = "matmul_gpu_mma"
+
+
+def matmul_cycles(params: MatmulParams, device: ks.DeviceInfo) -> float:
+    """What another design must beat."""
+    on_units = device.matrix_unit and params.a.dtype == params.b.dtype == "f16"
+    return (MatmulGpuMma() if on_units else MatmulGpuTiles()).cycles(params, device)
