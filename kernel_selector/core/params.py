@@ -163,8 +163,8 @@ class Params(BaseModel):
     def joining(cls, chain: Sequence["Params"]) -> Self | None:
         """Params that do the work of two to four layers, each of which has the one before as its first input.
 
-        Their inputs are the first layer's, then the further inputs of each other. A network uses them if their
-        kernel's priority is as high as that of every layer.
+        Their inputs are the first layer's own, the further ones of each other, and then the tensors of all post-ops.
+        A network uses them if their kernel's priority is as high as that of every layer.
         """
         return None
 

@@ -31,10 +31,10 @@ class AttentionParams(Params):
     """`(..., queries, depth)`, of f32 or f16. The result has its type."""
     key: TensorDesc
     """`(..., keys, depth)`."""
-    mask: TensorDesc | None = None
-    """Floats that are added to the scores, and broadcast to their shape: `(..., queries, keys)`."""
     value: TensorDesc
     """`(..., keys, width)`."""
+    mask: TensorDesc | None = None
+    """Floats that are added to the scores, and broadcast to their shape: `(..., queries, keys)`."""
     scale: FiniteFloat | None = None
     """By default, `depth ** -0.5`."""
     transposed_key: bool = False
@@ -125,12 +125,12 @@ class AttentionParams(Params):
         weights: HostArray = SoftmaxParams(input=TensorDesc(shape=scores.shape)).reference(scores)
         return np.nan_to_num(weights) if self.nan_to_zero else weights
 
-    def reference(self, query: HostArray, key: HostArray, mask: HostArray | None, value: HostArray) -> HostArray:
+    def reference(self, query: HostArray, key: HostArray, value: HostArray, mask: HostArray | None) -> HostArray:
         return np.asarray(self._weights(query, key, mask) @ value)
 
     def tolerance(self, output: TensorDesc, inputs: Sequence[HostArray]) -> tuple[float, float | HostArray]:
         """An error in a score is a relative error in its weight."""
-        query, key, *_, value = (np.abs(np.nan_to_num(x.astype(np.float64), posinf=0, neginf=0)) for x in inputs)
+        query, key, value = (np.abs(np.nan_to_num(x.astype(np.float64), posinf=0, neginf=0)) for x in inputs[:3])
         scores = abs(self.factor) * query.sum(-1, keepdims=True) * key.max(initial=0)
         relative, absolute = Params.tolerance(SoftmaxParams(input=output), output, inputs)
         return relative, absolute + _ERROR_PER_MAGNITUDE * (1 + scores) * value.max(initial=0)

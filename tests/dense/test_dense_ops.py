@@ -120,3 +120,26 @@ def test_a_separable_convolution_is_its_parts_in_turn(device):
 def test_bad_separable_convolutions_are_named(arguments, message):
     with pytest.raises(ks.InputError, match=message):
         ks.ops.separable_convolution(ones(1, 2, 3, 3), weight=ones(2, 1, 3, 3), **arguments)
+
+
+@BOTH
+def test_attention_averages_the_values_that_the_mask_leaves(device):
+    query, key = np.zeros((3, 4), np.float32), np.eye(2, 4, dtype=np.float32)
+    query[0, 1] = 2 * np.log(3)
+    mask = [[0, 0], [0, -np.inf], [-np.inf, -np.inf]]
+    got = ks.ops.attention(query, key, ones(2, 4) * np.float32([[4], [8]]), mask, device=device)
+    np.testing.assert_allclose(got, np.repeat([[7], [4], [0]], 4, 1), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("key", "mask", "message"),
+    [
+        (ones(2, 5, 3), None, r"key must have the depth of query \(2, 3, 4\)"),
+        (ones(3, 5, 4), None, "do not broadcast"),
+        (ones(2, 5, 4), ones(5, 3), r"mask must broadcast to the scores' shape \(2, 3, 5\)"),
+        (ones(2, 5, 4), ones(5, dtype=bool), "mask must be of type f32, f16, got bool"),
+    ],
+)
+def test_bad_attention_is_named(key, mask, message):
+    with pytest.raises(ks.InputError, match=message):
+        ks.ops.attention(ones(2, 3, 4), key, ones(5, 4), mask)

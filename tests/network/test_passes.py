@@ -121,7 +121,34 @@ def test_attention_needs_no_layer_to_scale_or_to_join_its_heads(limits):
 
     network, x = ks.Network(attention, limits=limits), RNG.standard_normal((1, 20, 64), np.float32)
     assert_same(network(x), attention(x), tolerance=1e-4)
-    assert sorted(layer.params.primitive for layer in network.plan(x).layers) == ["matmul"] * 5 + ["softmax"]
+    between = ["matmul", "softmax", "matmul"] if not limits and ks.get_device().info.is_cpu else ["attention"]
+    assert [layer.params.primitive for layer in network.plan(x).layers] == ["matmul", *between, "matmul"]
+
+
+_HEADS = RNG.standard_normal((2, 9, 8), np.float32)
+_MASK = np.where(np.tri(9, k=-1), 0, -np.inf).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "axis", "joined"),
+    [
+        (lambda scores: scores / 3 + _MASK, -1, True),
+        (lambda scores: (scores + _MASK) * 0.5, -1, False),
+        (lambda scores: 3 / (scores * scores + 1), -1, False),
+        (lambda scores: scores, 1, False),
+    ],
+)
+def test_only_attention_is_joined_as_attention(scoring, axis, joined):
+    def function(x):
+        return op("matmul", op("softmax", scoring(op("matmul", x, x.swapaxes(1, 2))), axis=axis), x)
+
+    assert (len(layers_of(function, _HEADS, limits="amd-rdna")) == 1) == joined
+
+
+@pytest.mark.parametrize(("factor", "layers"), [(0.5, 1), (1e-30, 2)])
+def test_a_factor_becomes_a_post_op_unless_it_keeps_sums_in_range(factor, layers):
+    weight = abs(WEIGHT[:6, :, 0, 0]) / factor**0.5
+    assert len(layers_of(lambda x: op("matmul", x * factor, weight), abs(X) / factor)) == layers
 
 
 def test_what_is_computed_twice_runs_once():
@@ -174,10 +201,10 @@ _BLOCK_SHAPES = ((48, 16, 1, 1), (48, 1, 3, 3), (16, 48, 1, 1))
 _BLOCK_X = RNG.standard_normal((2, 16, 21, 13), np.float32)
 
 
-def test_a_mobile_block_is_one_layer_on_a_cpu_alone():
-    layers = layers_of(_inverted_residual, _BLOCK_X, 1e-4)
-    joined = ["separable_convolution"] if ks.get_device().info.is_cpu else ["convolution"] * 3
-    assert [layer.params.primitive for layer in layers] == joined
+@pytest.mark.parametrize("limits", [None, "amd-rdna"])
+def test_a_mobile_block_is_one_layer(limits):
+    [layer] = layers_of(_inverted_residual, _BLOCK_X, 1e-4, limits=limits)
+    assert layer.params.primitive == "separable_convolution"
 
 
 def test_a_chain_stays_apart_if_an_outsiders_kernel_wins_a_part(registry):

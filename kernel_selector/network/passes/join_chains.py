@@ -44,7 +44,9 @@ def _joint_layers(chain: list[Layer], joiners: list[type[Params]], chooser: Kern
         choice = chooser.best(params, None)
         return choice.kernel.priority(choice.params, chooser.device)
 
-    inputs = [chain[0].inputs[0], *(value for layer in chain for value in layer.inputs[1:])]
+    counted = [(layer.inputs, len(layer.params.own_inputs())) for layer in chain]
+    inputs = [chain[0].inputs[0], *(value for values, own in counted for value in values[1:own])]
+    inputs += [value for values, own in counted for value in values[own:]]
     for joiner in joiners:
         with contextlib.suppress(InputError, NoKernelError):
             if params := joiner.joining([layer.params for layer in chain]):
