@@ -19,6 +19,8 @@ from .timing import Replay
 _TOLERANCES = {"f32": 1e-4, "f16": 1e-2}
 """Of any value, relative to the largest. A peer's Winograd, or its sums in f16, may take much of that."""
 _COMPARED_VALUES = 100_000
+_TURNS = 3
+"""A shared CPU's speed drifts within a second. So the sides take turns, and the turn with the median ratio counts."""
 
 
 class Row(BaseModel):
@@ -97,12 +99,17 @@ def measure(layer: Layer, networks: list[str], timer: Timer, peers: bool, numpy:
     rivals = time_peers(layer, inputs, timer.gpu, timer.seconds) if peers else []
     bench = Bench(layer, inputs, rivals[0].result if rivals else layer.params().run_reference(inputs)[0])
     plan, replay = bench.checked()
+    turns = [(replay.microseconds(timer), rivals)]
+    while rivals and not timer.gpu and len(turns) < _TURNS:
+        turns.append((replay.microseconds(timer), time_peers(layer, inputs, timer.gpu, timer.seconds)))
+    turns.sort(key=lambda turn: min((each.microseconds for each in turn[1]), default=0) / turn[0])
+    planned, rivals = turns[len(turns) // 2]
     row = Row(
         layer=layer,
         networks=networks,
         kernel=plan.kernel.name if plan.kernel else "",
         launches=len(replay.launches),
-        planned=replay.microseconds(timer),
+        planned=planned,
         peers={each.name: each.microseconds for each in rivals},
     )
     if numpy:

@@ -1,5 +1,7 @@
 """OpenVINO's own counters, for the layer's node alone."""
 
+import statistics
+
 from kernel_selector import HostArray
 
 from ...measure import Timer
@@ -27,4 +29,4 @@ def time_layer(layer: Layer, inputs: list[HostArray], seconds: float) -> Timed:
         totals.append(sum(node.real_time.total_seconds() for node in nodes) * 1e6)
 
     Timer(seconds, gpu=False)(run)
-    return Timed("OpenVINO", max(min(totals), _RESOLUTION), result)
+    return Timed("OpenVINO", max(statistics.median(totals), _RESOLUTION), result)
