@@ -12,11 +12,11 @@ from .workloads import Workload
 
 T = TypeVar("T")
 _POOLING = {"output_size": 7, "spatial_scale": 1 / 16}
+_SENSITIVE = {"output_dim": 21, "group_size": 7, "spatial_scale": 1 / 16}
 _ALIGN = {"output_size": 7, "spatial_scale": 1 / 4, "sampling_ratio": 2}
 
 
 def standard() -> list[Workload]:
-    sensitive = {"output_dim": 21, "group_size": 7, "spatial_scale": 1 / 16}
     return [
         w.nms(1000, gpu_target=4),
         w.nms(6000, gpu_target=10),
@@ -30,7 +30,7 @@ def standard() -> list[Workload]:
         w.yolo(16, gpu_target=10, cpu_target=3),
         w.box_iou(2000, 2000),
         w.roi("roi_pooling", (1, 512, 38, 63), 300, _POOLING),
-        w.roi("ps_roi_pooling", (1, 1029, 38, 63), 300, sensitive, gpu_target=1.5),
+        w.roi("ps_roi_pooling", (1, 1029, 38, 63), 300, _SENSITIVE, gpu_target=1.5),
         w.roi("roi_align", (1, 256, 200, 336), 1000, _ALIGN, gpu_target=3),
         w.pyramid((1, 256, 200, 336), 1000, gpu_target=4, cpu_target=4),
         w.pyramid((1, 256, 200, 336), 100, 14, gpu_target=4, cpu_target=4),
@@ -60,6 +60,11 @@ def relatives() -> list[Workload]:
     ]
     return [
         *(w.hard_nms(kind, 6000) for kind in kinds),
+        w.nms(8400, 0.45, gpu_target=10),
+        w.roi("ps_roi_pooling", (1, 3969, 50, 75), 300, _SENSITIVE | {"output_dim": 81}, gpu_target=1.5),
+        w.tensor("top_k", (2, 172801), k=2000),
+        w.tensor("sum", (6001, 5003), axis=1),
+        w.tensor("softmax", (48, 50257), axis=1),
         w.yolo(1, 80, 8400, 0.25, "transposed"),
         w.yolo(1, 80, 25200, 0.25, "transposed", "objectness"),
         w.yolo(16, 80, 8400, 0.001, "multi_label"),

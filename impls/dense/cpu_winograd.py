@@ -100,6 +100,15 @@ def _transforms(params: ConvolutionParams, most_outputs: int) -> Iterator[Transf
         yield transforms(outputs if taps > 1 else 1, taps, stride)
 
 
+def _share_in_image(params: ConvolutionParams) -> float:
+    """Of a dilated window's taps, roughly. The direct kernel skips the others."""
+    share = 1.0
+    for taps, gap, size in zip(params.window, params.dilation, params.x.shape[2:], strict=True):
+        outside = sum(min(abs(tap - taps // 2) * gap, size) for tap in range(taps))
+        share *= 1 - outside / (taps * size) if gap > 1 and params.pads != ((0, 0), (0, 0)) else 1
+    return share
+
+
 @ks.register
 class ConvolutionCpuWinograd(CpuFilters[ConvolutionParams]):
     """Fewer multiplications, by Winograd's transforms: F(4x4, 3x3) and its kin for other windows and strides."""
@@ -126,7 +135,7 @@ class ConvolutionCpuWinograd(CpuFilters[ConvolutionParams]):
 
     def priority(self, params: ConvolutionParams, device: ks.DeviceInfo) -> ks.Priority:
         direct, cycles = direct_product(params, device), self._design(params, device).cycles(device)
-        return on_cpu(device, specialized_if(cycles < direct.cycles / direct.workers(device)))
+        return on_cpu(device, specialized_if(cycles < direct.cycles * _share_in_image(params) / direct.workers(device)))
 
     def _design(self, params: ConvolutionParams, device: ks.DeviceInfo) -> _Design:
         panels, designs = Panels.fastest(params.group_filters, params.group_channels, device), []

@@ -31,6 +31,7 @@ from .passes.merge_duplicates import merge_duplicates
 from .passes.merge_siblings import merge_siblings
 from .passes.merge_split_parts import merge_split_parts
 from .passes.name_activations import name_activations
+from .passes.nest_concats import nest_concats
 from .passes.remove_dead_layers import remove_dead_layers
 from .plan import NetworkPlan
 from .schedule import Schedule
@@ -116,6 +117,7 @@ class Network:
         if self.precision == "f16":
             pin_last_products(topology)
         if self.optimize:
+            nest_concats(topology)
             merge_split_parts(topology)
             remove_dead_layers(topology)
             fold_batch_norms(topology)

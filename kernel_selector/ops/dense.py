@@ -7,7 +7,13 @@ from ..codegen.kernel import KernelLike
 from ..core.activation import ActivationLike
 from ..core.post_ops import PostOps
 from ..execution.dispatch import call, defaults
-from ..primitives import AttentionParams, ConvolutionParams, DeconvolutionParams, MatmulParams, SeparableConvolutionParams
+from ..primitives import (
+    AttentionParams,
+    ConvolutionParams,
+    DeconvolutionParams,
+    MatmulParams,
+    SeparableConvolutionParams,
+)
 from ..primitives.dense.filters import PaddingLike
 from ..runtime.device import DeviceLike
 

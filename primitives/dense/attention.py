@@ -89,7 +89,9 @@ class AttentionParams(Params):
         try:
             np.broadcast_shapes(query[:-2], key[:-2], value[:-2])
         except ValueError:
-            raise ValueError(f"the leading axes of query {query}, key {key} and value {value} do not broadcast") from None
+            raise ValueError(
+                f"the leading axes of query {query}, key {key} and value {value} do not broadcast"
+            ) from None
         if mask := self.mask:
             sizes = zip(reversed(mask.shape), reversed(self.scores_shape), strict=False)
             if mask.rank > len(self.scores_shape) or any(own not in (1, wanted) for own, wanted in sizes):
@@ -108,7 +110,9 @@ class AttentionParams(Params):
                 scale, rank = _scale_of(first), softmax.input.rank
                 if scale is not None and softmax.axis % rank == rank - 1 and expressions in ([], [NAN_TO_ZERO]):
                     tensors = {"query": first.a, "key": first.b, "mask": next(iter(first.post_inputs), None)}
-                    return cls.create(**tensors, value=last.b, scale=scale, transposed_key=True, nan_to_zero=bool(between))
+                    return cls.create(
+                        **tensors, value=last.b, scale=scale, transposed_key=True, nan_to_zero=bool(between)
+                    )
         return None
 
     def work(self) -> int:
@@ -168,7 +172,9 @@ class AttentionParams(Params):
         return cls(
             query=draw.tensor([*batch, queries, depth], dtype),
             key=draw.tensor([*broadcasting(*batch), *((depth, keys) if transposed else (keys, depth))], dtype),
-            mask=draw.tensor(broadcasting(*batch, queries, keys), draw.choice(dtype, "f32")) if draw.flag(0.7) else None,
+            mask=draw.tensor(broadcasting(*batch, queries, keys), draw.choice(dtype, "f32"))
+            if draw.flag(0.7)
+            else None,
             value=draw.tensor([*broadcasting(*batch), keys, width], dtype),
             scale=draw.choice(None, None, 1.0, -0.25),
             transposed_key=transposed,
@@ -181,7 +187,9 @@ def _scale_of(scoring: MatmulParams) -> float | None:
     expression = list(scoring.post_ops)
     if scoring.activation or len(scoring.post_inputs) > 1:
         return None
-    if scoring.a.dtype == "f16" and expression[-1:] == [("clamp", f"t{len(expression) - 2}", -_LARGEST_HALF, _LARGEST_HALF)]:
+    if scoring.a.dtype == "f16" and expression[-1:] == [
+        ("clamp", f"t{len(expression) - 2}", -_LARGEST_HALF, _LARGEST_HALF)
+    ]:
         expression.pop()
     scale, value, is_masked = 1.0, "x0", False
     for place, (operator, *operands) in enumerate(expression):

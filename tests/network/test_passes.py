@@ -125,6 +125,40 @@ def test_attention_needs_no_layer_to_scale_or_to_join_its_heads(limits):
     assert [layer.params.primitive for layer in network.plan(x).layers] == ["matmul", *between, "matmul"]
 
 
+def test_growing_concats_share_one_buffer():
+    def dense_block(x):
+        features = [conv(x)]
+        for _ in range(3):
+            features.append(conv(op("concat", features, axis=1), np.tile(WEIGHT / 8, (1, len(features), 1, 1))))
+        return conv(op("concat", features, axis=1), np.tile(WEIGHT / 8, (1, 4, 1, 1)))
+
+    assert_same(ks.Network(dense_block)(X), dense_block(X), tolerance=1e-4)
+    primitives = [layer.params.primitive for layer in ks.Network(dense_block).plan(X).layers]
+    assert [name for name in primitives[1:-1] if name != "convolution"] == []
+
+
+def test_concats_may_be_nested_deeply():
+    def growing(x):
+        whole = x + 1
+        for _ in range(600):
+            whole = op("concat", [whole, x[:1]], axis=0)
+        return whole
+
+    schedule, _ = ks.Network(growing).schedule([ks.TensorDesc(shape=(2,))], ks.get_device().info)
+    assert schedule.outputs[0].desc.shape == (602,)
+
+
+def test_a_channel_shuffle_is_one_copy():
+    def shuffled(x):
+        mixed = conv(x, np.tile(WEIGHT, (2, 1, 1, 1))).reshape(1, 2, 8, 40, 40).swapaxes(1, 2).reshape(1, 16, 40, 40)
+        return conv(conv(mixed[:, 8:]))
+
+    x = RNG.standard_normal((1, 8, 40, 40), np.float32)
+    assert_same((network := ks.Network(shuffled))(x), shuffled(x), tolerance=1e-4)
+    primitives = [layer.params.primitive for layer in network.plan(x).layers]
+    assert primitives[primitives.index("convolution") :][:3] == ["convolution", "reorder", "convolution"]
+
+
 _HEADS = RNG.standard_normal((2, 9, 8), np.float32)
 _MASK = np.where(np.tri(9, k=-1), 0, -np.inf).astype(np.float32)
 

@@ -69,7 +69,9 @@ def issue_cycles(tasks: int, lanes: int, instructions: float) -> float:
 
 
 @functools.lru_cache(maxsize=4096)
-def best_product(rows: int, depth: int, vectors: int, lanes: int, itemsize: int, room: int, is_cpu: bool) -> LocalProduct:
+def best_product(
+    rows: int, depth: int, vectors: int, lanes: int, itemsize: int, room: int, is_cpu: bool
+) -> LocalProduct:
     """Its shares take at most `room` vectors of local memory. A CPU's compiler is spared the unrolling."""
     products = []
     for own_rows in (each for each in _OWN_ROWS if each < 2 * rows):
@@ -79,7 +81,9 @@ def best_product(rows: int, depth: int, vectors: int, lanes: int, itemsize: int,
     return min(products, key=lambda product: sum(product.cycles(lanes, itemsize)))
 
 
-def launch_cycles(groups: int, lanes: int, local_vectors: int, busy: float, waits: float, device: ks.DeviceInfo) -> float:
+def launch_cycles(
+    groups: int, lanes: int, local_vectors: int, busy: float, waits: float, device: ks.DeviceInfo
+) -> float:
     """Of the busiest compute unit, where the waits of work-groups that are resident together overlap."""
     each = ks.ceil_div(groups, device.compute_units)
     resident = max(min(1024 // lanes, 228 * 1024 // (local_vectors * _VECTOR_BYTES)), 1)

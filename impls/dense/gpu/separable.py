@@ -126,7 +126,7 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
     def unsupported(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> Iterator[str]:
         channels, inner = params.x.shape[1], params.weight.shape[0]
         if channels % VECTOR or inner % VECTOR or not all(desc.size for desc in params.tensors().values()):
-            yield f"it needs values, and multiples of {VECTOR} for the input and inner channels, got {channels} and {inner}"
+            yield f"it needs values, and input and inner channels in multiples of {VECTOR}, got {channels} and {inner}"
         elif params.weight.shape[3] > _WIDEST_WINDOW:
             yield f"it takes windows up to {_WIDEST_WINDOW} wide, got {params.weight.shape[3]}"
         elif not any(self._divisions(params.parts, device)):
@@ -147,11 +147,17 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
         """Those that fit. Tiles and pieces are evened out."""
         depthwise, expand, project = (parts.get(prefix) for prefix in ("", "expand_", "project_"))
         assert depthwise
-        channels, filters = expand.x.shape[1] // VECTOR if expand else 0, ks.ceil_div(project.filters, VECTOR) if project else 0
+        channels, filters = (
+            expand.x.shape[1] // VECTOR if expand else 0,
+            ks.ceil_div(project.filters, VECTOR) if project else 0,
+        )
         vectors = filters or depthwise.filters // VECTOR
         pieces = [ks.ceil_div(vectors, each) for each in _PROJECTED_PIECES] if filters else _FILTERED_VECTORS
         tiles = (
-            tuple(ks.ceil_div(size, ks.ceil_div(size, most)) for size, most in zip(depthwise.output_size, tile, strict=True))
+            tuple(
+                ks.ceil_div(size, ks.ceil_div(size, most))
+                for size, most in zip(depthwise.output_size, tile, strict=True)
+            )
             for name, tile in _TILES.items()
             if self.tile in ("auto", name)
         )

@@ -71,7 +71,10 @@ class _Placer:
         source = self.place_of(value)
         desc = view.as_padding(source.desc) if isinstance(view, Slice) else view.of(source.desc)
         if not desc:
-            target = isinstance(view, Reshape) and self._optimize and self.destinations.find(result, result.desc)
+            target = None
+            if isinstance(view, Reshape) and self._optimize:
+                wanted = self._wanted_by_readers(result)
+                target = self.destinations.find(result, result.desc) or (_own_buffer(wanted) if wanted else None)
             if target and (before := Reshape(value.desc.shape).of(target.desc)):
                 self.copy(source, Place(target.buffer, before), layer.name)
                 source, desc = target, target.desc
@@ -154,13 +157,15 @@ class _Placer:
         return orders[0] if orders else result.desc
 
     def _wanted_by_readers(self, value: Value) -> TensorDesc | None:
-        """The layout of the first reader that has a preference, looking past those that keep the shape."""
+        """The layout of the first reader that has a preference, looking past slices and what keeps the shape."""
         passed: list[Value] = []
         while value not in self._wanted:
             passed.append(value)
-            readers = [each for each in self._readers[value] if isinstance(each.op, Params) and value.desc.rank == 4]
+            all_readers = self._readers[value] if value.desc.rank == 4 else []
+            readers = [each for each in all_readers if isinstance(each.op, Params)]
             layouts = (self._preference(reader, value) for reader in readers)
             onward = [each.outputs[0] for each in readers if each.outputs[0].desc.shape == value.desc.shape]
+            onward += [each.outputs[0] for each in reversed(all_readers) if isinstance(each.op, Slice)]
             if (wanted := next(filter(None, layouts), None)) or not onward:
                 self._wanted[value] = wanted
             else:
@@ -175,8 +180,9 @@ class _Placer:
             self._chooser.best(reader.params, reader.kernel),
             [*reader.params.inputs()][reader.inputs.index(value)],
         )
-        layout = choice.kernel.preferred_layouts(choice.params, self._chooser.device).get(name)
-        return in_layout(value.desc, layout) if layout else None
+        preferred = choice.kernel.preferred_layouts(choice.params, self._chooser.device).get(name)
+        layout = choice.params.inputs()[name].layout
+        return in_layout(value.desc, preferred or layout) if preferred or layout != value.desc.layout else None
 
     @staticmethod
     def _constants_like(result: TensorDesc, params: Params) -> dict[str, TensorDesc]:

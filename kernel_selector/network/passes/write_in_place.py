@@ -5,6 +5,9 @@ from ...core.views import Reshape, Transpose, View
 from ..schedule import Buffer, Place, packed_like, runs_alike
 from ..topology import Layer, Topology, Value
 
+_DEEPEST = 100
+"""Concats within concats that are followed. Python limits the recursion."""
+
 
 class Destinations:
     def __init__(self, topology: Topology, outputs: list[Place]) -> None:
@@ -12,6 +15,7 @@ class Destinations:
         self._outputs = dict(zip(topology.outputs, outputs, strict=True))
         self.concats: dict[Layer, Place] = {}
         """Where each concat lies. Its first part to be placed decides that."""
+        self._depth = 0
 
     def find(self, value: Value, natural: TensorDesc, any_order: bool = False) -> Place | None:
         """A place for a value that its layer would lay out as `natural`. It keeps that order, unless told otherwise."""
@@ -46,7 +50,10 @@ class Destinations:
         [result], start, slots = concat.outputs, 0, []
         if concat not in self.concats:
             natural = packed_like(result.desc, like)
-            self.concats[concat] = self.find(result, natural) or Place(Buffer(natural.nbytes), natural)
+            self._depth += 1
+            found = self.find(result, natural) if self._depth < _DEEPEST else None
+            self._depth -= 1
+            self.concats[concat] = found or Place(Buffer(natural.nbytes), natural)
         whole, axis = self.concats[concat], concat.params.axis % result.desc.rank
         for part in concat.inputs:
             slots.append(Place(whole.buffer, whole.desc.sliced(axis, start, start := start + part.desc.shape[axis])))
