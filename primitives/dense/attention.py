@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import FiniteFloat
+from pydantic import Field
 
 from kernel_selector import Draw, HostArray, Params, TensorDesc, Values, ceil_div, ceil_pow2
 
@@ -13,6 +13,8 @@ from ..reduction.softmax import SoftmaxParams
 from .matmul import MatmulParams
 
 _LARGEST_HALF = float(np.finfo(np.float16).max)
+_LARGEST_SCALE = 2**20
+"""With more, ordinary scores would overflow, or all precision would be lost."""
 NAN_TO_ZERO = (("isnan", "x0"), ("f32", 0.0), ("where", "t0", "t1", "x0"))
 """As torch exports it, for queries whose keys are all masked."""
 _ERROR_PER_MAGNITUDE = 16 * float(np.finfo(np.float32).eps)
@@ -35,7 +37,7 @@ class AttentionParams(Params):
     """`(..., keys, width)`."""
     mask: TensorDesc | None = None
     """Floats that are added to the scores, and broadcast to their shape: `(..., queries, keys)`."""
-    scale: FiniteFloat | None = None
+    scale: Annotated[float, Field(ge=-_LARGEST_SCALE, le=_LARGEST_SCALE)] | None = None
     """By default, `depth ** -0.5`."""
     transposed_key: bool = False
     """Whether `key` is `(..., depth, keys)`."""
