@@ -23,6 +23,8 @@ from .cpu_panels import Matrices, Panels, Product
 
 MOST_UNROLLED_PRODUCTS = 64
 """In a row of a depthwise window."""
+_MOST_UNROLLED_WINDOW = 9
+"""The rows of a window with more products stay a loop."""
 _STREAMED_BYTES = 2_000_000
 """A smaller output may well be in the cores' own caches."""
 
@@ -179,11 +181,11 @@ class ConvolutionCpuFewChannels(CpuFilters[ConvolutionParams]):
         yield args.stage("convolution/cpu_few_channels.cl.j2", groups=spread(workers, product.cycles), group_size=1)
 
 
-def depthwise_row_args(params: FilterParams, pixels: int) -> ks.StageArgs:
+def depthwise_row_args(params: FilterParams, pixels: int, pixel_pitch: int) -> ks.StageArgs:
     """What `convolution/cpu_depthwise_row.cl.j2` needs."""
-    stride, gap, (_, (pad, _)) = params.stride[1], params.dilation[1], params.pads
+    stride, gap, (_, (pad, end_pad)) = params.stride[1], params.dilation[1], params.pads
     transposed = isinstance(params, DeconvolutionParams)
-    pixels = ceil_div(pixels, stride) * stride if transposed else pixels
+    pixels = ceil_div(pixels, stride) * stride if transposed else min(pixels, params.output_size[1])
     # For each input column, counted from that of the first pixel, the pixels and the taps that read it.
     meetings = defaultdict(list)
     for pixel, tap in itertools.product(range(pixels), range(params.window[1])):
@@ -191,11 +193,18 @@ def depthwise_row_args(params: FilterParams, pixels: int) -> ks.StageArgs:
             meetings[pixel * stride + tap * gap - pad].append((pixel, tap))
         elif (uncut := pixel + pad - tap * gap) % stride == 0:
             meetings[uncut // stride].append((pixel, tap))
-    shift = min(meetings)
+    shift, last, rows = min(meetings), max(meetings), params.window[0]
+    is_short = rows * params.window[1] * params.group_channels <= _MOST_UNROLLED_WINDOW
     constants = {
         "TRANSPOSED": transposed,
         "PIXELS": pixels,
-        "MEETINGS": tuple((column - shift, tuple(uses)) for column, uses in sorted(meetings.items())),
+        "PIXEL_PITCH": pixel_pitch,
+        "MEETINGS": tuple(
+            (column - shift, transposed or not 0 <= column <= last - end_pad, tuple(uses))
+            for column, uses in sorted(meetings.items())
+        ),
+        "WINDOW_Y": rows,
+        "UNROLLED_ROWS": rows if is_short else 1,
         "GROUP_CHANNELS": params.group_channels,
         "WINDOW_X": params.window[1],
         "STRIDE_X": stride,
@@ -239,7 +248,7 @@ class _Depthwise(CpuFilters[F]):
         yield dataclasses.replace(filter_matrices(params), batch=[(1, 0)]).pack(panels, device)
 
         loaded = ks.StageArgs(constants={"LOADED": self._loaded(params, width), "GROUP_FILTERS": params.group_filters})
-        args = panels.args | depthwise_row_args(params, self.pixels) | loaded
+        args = panels.args | depthwise_row_args(params, self.pixels, params.x.pitches[3]) | loaded
         batch, _, height, _ = params.output.shape
         workers = workers_for(device, batch * height, params.work() / width)
         yield args.stage(

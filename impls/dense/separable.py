@@ -150,7 +150,8 @@ class SeparableConvolutionCpu(ks.Kernel[SeparableConvolutionParams]):
 
     def stages(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         bands, width = _Bands(params.parts, device, self.cache_bytes), vector_width(device)
-        args = depthwise_row_args(bands.depthwise, _DEPTHWISE_PIXELS)
+        pixel_pitch = bands.inner_pitch if params.expand_weight else params.x.pitches[3]
+        args = depthwise_row_args(bands.depthwise, _DEPTHWISE_PIXELS, pixel_pitch)
         for prefix, part in bands.parts.items():
             matrices = dataclasses.replace(filter_matrices(part), tensor=f"{prefix}weight")
             if prefix:
@@ -161,10 +162,10 @@ class SeparableConvolutionCpu(ks.Kernel[SeparableConvolutionParams]):
             yield matrices.pack(panels, device, f"{prefix}packed")
         args |= inner_activations(bands.parts)
         band, workers = bands.band, bands.workers
-        sizes = {"inner": bands.depthwise.filters, "inner_pitch": bands.inner_pitch, "work_pitch": bands.floats(band)}
+        inner = {"INNER": bands.depthwise.filters, "INNER_PITCH": bands.inner_pitch}
         args |= ks.StageArgs(
-            constants={"WIDTH": width, "PIECE": width},
-            scalars={"band": band, "ring_rows": bands.ring_rows(band), **sizes},
+            constants={"WIDTH": width, "PIECE": width, **inner},
+            scalars={"band": band, "ring_rows": bands.ring_rows(band), "work_pitch": bands.floats(band)},
             scratch={"work": scratch("f32", workers * bands.floats(band))},
         )
         yield args.stage("convolution/cpu_separable.cl.j2", groups=workers, group_size=1)
