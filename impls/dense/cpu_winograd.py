@@ -26,7 +26,7 @@ _LINE = 16
 """Floats in a cache line. Pitches are an odd number of lines, so that a patch's points fall into different sets."""
 _CYCLES_PER_POINT = 7
 """To transform a vector to or from one point, with its trip through the cache."""
-_CYCLES_PER_WEIGHT_POINT = 3
+_CYCLES_PER_WEIGHT_POINT = 5
 _SLICE_BYTES = 300_000
 """Of weights that are transformed on the fly."""
 
