@@ -21,7 +21,7 @@ class DeviceInfo(BaseModel):
     platform: str = ""
     driver: str = ""
     compute_units: PositiveInt = 8
-    """A CPU's cores, or a GPU's multiprocessors."""
+    """A CPU's cores, or a GPU's multiprocessors. On Intel's GPUs, every 8 execution units count as one."""
     max_work_group_size: PositiveInt = 256
     """Work-items in the largest work-group."""
     local_memory: PositiveInt = 32 * 1024

@@ -16,7 +16,7 @@ NAMED_DEVICES: dict[str, DeviceInfo] = {
     "intel-xe": _gpu(
         name="Intel Iris Xe Graphics (96 EU)",
         vendor="Intel",
-        compute_units=96,
+        compute_units=12,
         max_work_group_size=512,
         local_memory=64 * _KIB,
         global_memory=8 * _GIB,

@@ -13,6 +13,8 @@ from ..core.device_info import DeviceInfo
 _POCL = "PoCL"
 _FIRST_WITH_MMA = 8
 """The compute capability from which NVIDIA's GPUs have `cp.async` and the m16n8k16 `mma.sync`."""
+_EXECUTION_UNITS_PER_SUB_SLICE = 8
+"""At least. On Intel's GPUs a work-group runs on one sub-slice."""
 
 
 class Driver(NamedTuple):
@@ -46,6 +48,12 @@ def _is_nvidias(device: cl.Device) -> bool:
     return _platform(device) == "NVIDIA CUDA"
 
 
+def _compute_units(device: cl.Device) -> int:
+    """Intel's driver counts a GPU's execution units, of which a work-group takes many."""
+    is_intels_gpu = _platform(device).startswith("Intel") and device.type & cl.device_type.GPU
+    return max(device.max_compute_units // (_EXECUTION_UNITS_PER_SUB_SLICE if is_intels_gpu else 1), 1)
+
+
 def _sub_group_size(device: cl.Device, extensions: list[str]) -> int:
     if "cl_nv_device_attribute_query" in extensions:
         return device.warp_size_nv
@@ -66,7 +74,7 @@ def describe(device: cl.Device) -> DeviceInfo:
         vendor=device.vendor.strip(),
         platform=name,
         driver=device.driver_version,
-        compute_units=device.max_compute_units,
+        compute_units=_compute_units(device),
         max_work_group_size=min(device.max_work_group_size, device.max_work_item_sizes[0]),
         local_memory=device.local_mem_size,
         global_memory=device.global_mem_size,

@@ -143,3 +143,9 @@ def test_intels_runtime_without_its_tbb_beside_it_stops_no_import(monkeypatch, t
     monkeypatch.setenv("OCL_ICD_FILENAMES", "")
     ks.runtime.bundled.prepare()
     assert ks.runtime.bundled.os.environ["OCL_ICD_FILENAMES"] == str(tmp_path / "lib/libintelocl.so")
+
+
+@pytest.mark.parametrize(("platform", "units"), [("Intel(R) OpenCL Graphics", 12), ("rusticl", 96)])
+def test_compute_units_are_what_runs_a_work_group(platform, units):
+    device = Disguised(platform=Disguised(name=platform), type=cl.device_type.GPU, max_compute_units=96)
+    assert vendors.describe(device).compute_units == units
