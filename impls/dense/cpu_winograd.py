@@ -1,5 +1,6 @@
 """Winograd's convolution on CPUs."""
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,12 +36,32 @@ def _odd_lines(floats: int) -> int:
     return (ceil_div(floats, _LINE) | 1) * _LINE
 
 
+class _Sizes(NamedTuple):
+    """All that a design depends on. A network asks about the same layer in many layouts."""
+
+    output_size: tuple[int, ...]
+    window: tuple[int, int]
+    stride: tuple[int, int]
+    dilation: tuple[int, int]
+    groups: int
+    group_channels: int
+    group_filters: int
+    batch: int
+    has_constant_weight: bool
+
+    @classmethod
+    def of(cls, params: ConvolutionParams) -> "_Sizes":
+        geometry = params.output_size, params.window, params.stride, params.dilation
+        channels = params.groups, params.group_channels, params.group_filters
+        return cls(*geometry, *channels, params.x.shape[0], "weight" in params.constant_inputs)
+
+
 class _Design(NamedTuple):
     """The patches, where the transformed weights come from, and how work-groups share the work."""
 
     y: Transforms
     x: Transforms
-    params: ConvolutionParams
+    sizes: _Sizes
     panels: Panels
     on_the_fly: bool
     patch_parts: int = 1
@@ -53,51 +74,67 @@ class _Design(NamedTuple):
     @property
     def grid(self) -> list[int]:
         """The patches along y and x. Those of a dilated filter interleave."""
-        axes = zip(self.params.output_size, (self.y.outputs, self.x.outputs), self.params.dilation, strict=True)
+        axes = zip(self.sizes.output_size, (self.y.outputs, self.x.outputs), self.sizes.dilation, strict=True)
         return [size // (side * gap) * gap + min(size % (side * gap), gap) for size, side, gap in axes]
 
     @property
     def patches(self) -> int:
-        return self.params.x.shape[0] * math.prod(self.grid)
+        return self.sizes.batch * math.prod(self.grid)
 
     @property
     def all_panels(self) -> int:
-        return self.params.groups * self.panels.count
+        return self.sizes.groups * self.panels.count
 
     @property
     def weight_bytes(self) -> int:
         """Once they are transformed."""
-        return self.points * self.params.group_channels * self.all_panels * self.panels.panel_width * FLOAT_BYTES
+        return self.points * self.sizes.group_channels * self.all_panels * self.panels.panel_width * FLOAT_BYTES
 
     def block(self, tiles: int = 0) -> int:
         """The patches that are transformed together: more, if the weights have to be fetched again for each block."""
-        most = tiles or (8 if self.weight_bytes > 2 * CACHE_BYTES * self.params.groups else 4)
+        most = tiles or (8 if self.weight_bytes > 2 * CACHE_BYTES * self.sizes.groups else 4)
         own_tiles = ceil_div(self.patches, self.patch_parts * self.panels.rows)
         return ceil_div(own_tiles, ceil_div(own_tiles, most)) * self.panels.rows
 
     def cycles(self, device: ks.DeviceInfo) -> float:
         """Of one call."""
-        params, panels, depth = self.params, self.panels, self.params.group_channels
+        sizes, panels, depth = self.sizes, self.panels, self.sizes.group_channels
         patches = ceil_div(self.patches, self.patch_parts)
         share = ceil_div(self.all_panels, self.panel_parts) / self.all_panels
-        products = patches * self.points * params.groups * share * panels.cycles_per_row(depth)
-        vectors = ceil_div(depth, panels.width) * ceil_div(params.groups, self.panel_parts)
-        vectors += math.ceil(params.groups * share * ceil_div(panels.columns, panels.piece))
+        products = patches * self.points * sizes.groups * share * panels.cycles_per_row(depth)
+        vectors = ceil_div(depth, panels.width) * ceil_div(sizes.groups, self.panel_parts)
+        vectors += math.ceil(sizes.groups * share * ceil_div(panels.columns, panels.piece))
         cycles: float = patches * self.points * vectors * _CYCLES_PER_POINT
         fetched = self.weight_bytes * share
         if self.on_the_fly:
             weight_vectors = fetched / (panels.width * FLOAT_BYTES)
             cycles += ceil_div(patches, self.block()) * weight_vectors * _CYCLES_PER_WEIGHT_POINT
-            fetched *= math.prod(params.window) / self.points
-        elif "weight" not in params.constant_inputs:
+            fetched *= math.prod(sizes.window) / self.points
+        elif not sizes.has_constant_weight:
             cycles += packing_cycles(self.weight_bytes, device)
         return cycles + overlapped(products, fetch_cycles(fetched))
 
 
-def _transforms(params: ConvolutionParams, most_outputs: int) -> Iterator[Transforms]:
-    for taps, stride in zip(params.window, params.stride, strict=True):
+def _transforms(sizes: _Sizes, most_outputs: int) -> Iterator[Transforms]:
+    for taps, stride in zip(sizes.window, sizes.stride, strict=True):
         outputs = min(most_outputs, MOST_POINTS + 1 - ceil_div(taps, stride))
         yield transforms(outputs if taps > 1 else 1, taps, stride)
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_design(sizes: _Sizes, device: ks.DeviceInfo, most_outputs: int, weights: str) -> _Design:
+    panels, designs = Panels.fastest(sizes.group_filters, sizes.group_channels, device), []
+    for outputs in [most_outputs] if most_outputs else [4, 2]:
+        y, x = _transforms(sizes, outputs)
+        for on_the_fly in [False, True] if weights == "auto" else [weights == "on_the_fly"]:
+            alone = _Design(y, x, sizes, panels, on_the_fly)
+            workers = workers_for(device, alone.patches * alone.all_panels, alone.cycles(device))
+            designs += [
+                alone._replace(patch_parts=min(workers // parts, alone.patches), panel_parts=parts)
+                for parts in range(1, min(workers, alone.all_panels) + 1)
+                if parts == alone.all_panels or workers % parts == 0
+            ]
+    return min(designs, key=lambda design: design.cycles(device))
 
 
 def _share_in_image(params: ConvolutionParams) -> float:
@@ -138,18 +175,7 @@ class ConvolutionCpuWinograd(CpuFilters[ConvolutionParams]):
         return on_cpu(device, specialized_if(cycles < direct.cycles * _share_in_image(params) / direct.workers(device)))
 
     def _design(self, params: ConvolutionParams, device: ks.DeviceInfo) -> _Design:
-        panels, designs = Panels.fastest(params.group_filters, params.group_channels, device), []
-        for outputs in [self.outputs] if self.outputs else [4, 2]:
-            y, x = _transforms(params, outputs)
-            for on_the_fly in [False, True] if self.weights == "auto" else [self.weights == "on_the_fly"]:
-                alone = _Design(y, x, params, panels, on_the_fly)
-                workers = workers_for(device, alone.patches * alone.all_panels, alone.cycles(device))
-                designs += [
-                    alone._replace(patch_parts=min(workers // parts, alone.patches), panel_parts=parts)
-                    for parts in range(1, min(workers, alone.all_panels) + 1)
-                    if parts == alone.all_panels or workers % parts == 0
-                ]
-        return min(designs, key=lambda design: design.cycles(device))
+        return _best_design(_Sizes.of(params), device, self.outputs, self.weights)
 
     def channels_last_stages(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         design = self._design(params, device)

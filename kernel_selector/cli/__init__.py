@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ..core.errors import KernelSelectorError
+from ..core.errors import KernelSelectorError, UnknownKernelError
 from .check import check
 from .demo import demo
 from .inspection import devices, explain, list_kernels, source
@@ -47,4 +47,5 @@ def main() -> None:
     try:
         app()
     except (KernelSelectorError, OSError) as error:
-        sys.exit(f"error: {printable(str(error))}")
+        hint = "\nA kernel in a script of your own needs --load SCRIPT.py" * isinstance(error, UnknownKernelError)
+        sys.exit(f"error: {printable(str(error))}{hint}")

@@ -34,12 +34,18 @@ def literal(value: Constant) -> str:
     if isinstance(value, np.dtype):
         return C_TYPES[dtype_name(value)]
     if isinstance(value, tuple):
-        return "{" + ", ".join(map(literal, value)) + "}"
+        return _initialiser(value, repr(value))
     if isinstance(value, str):
         return _string_literal(value)
     number = typed(value)
     text = _float_literal(number) if isinstance(number, np.floating) else _integer_literal(number)
     return f"({text})" if text.startswith("-") else text
+
+
+@functools.lru_cache(maxsize=1024)
+def _initialiser(values: tuple[Constant, ...], _shown: str) -> str:
+    """The cache also goes by how they are shown, which tells 1 from 1.0 and 0 from -0."""
+    return "{" + ", ".join(map(literal, values)) + "}"
 
 
 @functools.lru_cache(maxsize=256)

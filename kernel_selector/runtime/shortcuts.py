@@ -1,4 +1,4 @@
-"""Every use of a private name of pyopencl or of Python. Each saves microseconds of every call.
+"""Every use of a private name of pyopencl or of Python. Each saves time on a path that is often taken.
 
 `pyproject.toml` bounds pyopencl's version for their sake.
 """
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
+from pyopencl import invoker
 from pyopencl.array import Array
 
 A = TypeVar("A", bound=Array)
@@ -24,6 +25,10 @@ def _read(queue: Any, buffer: Any, array: Any, start: int = 0) -> Any:
 # `enqueue_copy` takes 3 us to choose between these.
 read_buffer: Callable[..., cl.Event] = getattr(cl._cl, "_enqueue_read_buffer", _read)
 write_buffer: Callable[..., cl.Event] = getattr(cl._cl, "_enqueue_write_buffer", cl.enqueue_copy)
+
+# Without its disk cache, pyopencl compiles the same Python for each kernel object: a fifth of a network's planning.
+if generate := getattr(invoker, name := "_generate_enqueue_and_set_args_module", None):
+    setattr(invoker, name, functools.lru_cache(maxsize=1024)(generate))
 
 
 def new_array(

@@ -16,7 +16,7 @@ from .local_product import (
     LOAD_LATENCY,
     VECTOR,
     LocalProduct,
-    best_product,
+    fastest,
     group_sizes,
     issue_cycles,
     launch_cycles,
@@ -67,9 +67,9 @@ class _Division:
     def products(self) -> tuple[LocalProduct, LocalProduct]:
         depth, width = (each.shape[-1] // VECTOR for each in (self.params.query, self.params.value))
         rest = (self.lanes, self.params.key.itemsize)
-        scores = best_product(self.rows, depth, self.keys, *rest, self._room // 2, self.device.is_cpu)
+        scores = fastest(LocalProduct(self.rows, depth, self.keys), *rest, self._room // 2, self.device.is_cpu)
         room = self._room - scores.result_vectors
-        return scores, best_product(self.rows, self.keys, width, *rest, room, self.device.is_cpu)
+        return scores, fastest(LocalProduct(self.rows, self.keys, width), *rest, room, self.device.is_cpu)
 
     @functools.cached_property
     def local_vectors(self) -> dict[str, int]:

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 import kernel_selector as ks
 
+from .tiles import RESIDENT_LOCAL_BYTES
+
 VECTOR = 4
 """The floats in which the template counts."""
 _VECTOR_BYTES = 16
 _RESERVED_BYTES = 128
 """A driver may keep the first bytes of local memory for itself."""
+_GROUP_SIZES = (256, 512)
 _OWN_ROWS = (1, 2, 4, 8)
 _STEPS_AT_ONCE = 4
 """Unrolled, so that their loads are under way together."""
@@ -20,6 +23,7 @@ WARP_SIZE, ISSUES_PER_CYCLE = 32, 4
 LOAD_LATENCY, BARRIER_CYCLES = 350, 100
 CACHED_BYTES_PER_CYCLE = 40
 """From the cache that all compute units share."""
+_RESIDENT_ITEMS = 1024
 _ROW_ISSUES, _STEP_ISSUES, _SHARE_ISSUES = 20, 30, 8
 
 
@@ -34,6 +38,10 @@ class LocalProduct(NamedTuple):
     unrolled: int = 1
 
     @property
+    def tasks(self) -> int:
+        return ks.ceil_div(self.rows, self.own_rows) * self.vectors * self.slices
+
+    @property
     def operand_vectors(self) -> int:
         """The local memory of its rows."""
         return self.rows * (self.depth | 1)
@@ -45,7 +53,7 @@ class LocalProduct(NamedTuple):
 
     def cycles(self, lanes: int, itemsize: int) -> tuple[float, float]:
         """Those in which a work-group keeps its compute unit busy, and those in which it waits."""
-        tasks = ks.ceil_div(self.rows, self.own_rows) * self.vectors * self.slices
+        tasks = self.tasks
         steps, shares = ks.ceil_div(self.depth, self.slices), self.result_vectors * (self.slices > 1)
         issues = steps * (self.own_rows * _ROW_ISSUES + _STEP_ISSUES)
         busy = issue_cycles(tasks, lanes, issues) + issue_cycles(shares, lanes, _SHARE_ISSUES)
@@ -59,8 +67,8 @@ def local_room(device: ks.DeviceInfo) -> int:
     return (device.local_memory - _RESERVED_BYTES) // _VECTOR_BYTES
 
 
-def group_sizes(device: ks.DeviceInfo) -> set[int]:
-    return {device.lanes(256), device.lanes(512)}
+def group_sizes(device: ks.DeviceInfo) -> list[int]:
+    return sorted({device.lanes(size) for size in _GROUP_SIZES})
 
 
 def issue_cycles(tasks: int, lanes: int, instructions: float) -> float:
@@ -69,15 +77,14 @@ def issue_cycles(tasks: int, lanes: int, instructions: float) -> float:
 
 
 @functools.lru_cache(maxsize=4096)
-def best_product(
-    rows: int, depth: int, vectors: int, lanes: int, itemsize: int, room: int, is_cpu: bool
-) -> LocalProduct:
-    """Its shares take at most `room` vectors of local memory. A CPU's compiler is spared the unrolling."""
+def fastest(shape: LocalProduct, lanes: int, itemsize: int, room: int, is_cpu: bool) -> LocalProduct:
+    """The best way to share a product, whose shares may take `room` vectors. A CPU's compiler is spared unrolling."""
     products = []
-    for own_rows in (each for each in _OWN_ROWS if each < 2 * rows):
-        unsliced = LocalProduct(rows, depth, vectors, own_rows, 1, 1 if is_cpu else _STEPS_AT_ONCE)
-        most = min(lanes // (ks.ceil_div(rows, own_rows) * vectors), room // unsliced.result_vectors, depth)
-        products += [unsliced, unsliced._replace(slices=ks.ceil_div(depth, ks.ceil_div(depth, max(most, 1))))]
+    for own_rows in (each for each in _OWN_ROWS if each < 2 * shape.rows):
+        whole = shape._replace(own_rows=own_rows, unrolled=1 if is_cpu else _STEPS_AT_ONCE)
+        most_slices = max(min(lanes // whole.tasks, room // whole.result_vectors), 1)
+        steps = ks.ceil_div(shape.depth, most_slices)
+        products += [whole, whole._replace(slices=ks.ceil_div(shape.depth, steps))]
     return min(products, key=lambda product: sum(product.cycles(lanes, itemsize)))
 
 
@@ -86,5 +93,5 @@ def launch_cycles(
 ) -> float:
     """Of the busiest compute unit, where the waits of work-groups that are resident together overlap."""
     each = ks.ceil_div(groups, device.compute_units)
-    resident = max(min(1024 // lanes, 228 * 1024 // (local_vectors * _VECTOR_BYTES)), 1)
+    resident = max(min(_RESIDENT_ITEMS // lanes, RESIDENT_LOCAL_BYTES // (local_vectors * _VECTOR_BYTES)), 1)
     return each * busy + ks.ceil_div(each, resident) * waits

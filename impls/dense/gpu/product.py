@@ -44,7 +44,7 @@ class TiledProduct(ks.Kernel[P]):
     def unsupported(self, params: P, device: ks.DeviceInfo) -> Iterator[str]:
         if not self.product(params).depth:
             yield "its sums need at least one term"
-        if not self._candidates(device):
+        if not any(self._candidates(device)):
             yield f"tile={self.tile} needs more work-items or local memory than the device has"
 
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
@@ -61,8 +61,8 @@ class TiledProduct(ks.Kernel[P]):
     def best_tile(self, product: Product, device: ks.DeviceInfo) -> Tile:
         return min(self._candidates(device), key=lambda tile: tile.cycles(product, device))
 
-    def _candidates(self, device: ks.DeviceInfo) -> list[Tile]:
-        return [tile for tile in self.tiles if self.tile in ("auto", tile.name) and tile.fits(device)]
+    def _candidates(self, device: ks.DeviceInfo) -> Iterator[Tile]:
+        return (tile for tile in self.tiles if self.tile in ("auto", tile.name) and tile.fits(device))
 
     def product_stages(self, params: P, device: ks.DeviceInfo, operands: Operands) -> Iterator[ks.Stage]:
         product = self.product(params)

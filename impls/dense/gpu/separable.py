@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
@@ -19,7 +20,7 @@ from .local_product import (
     LOAD_LATENCY,
     VECTOR,
     LocalProduct,
-    best_product,
+    fastest,
     group_sizes,
     issue_cycles,
     launch_cycles,
@@ -38,57 +39,90 @@ _MOST_UNROLLED_TAPS = 25
 _COPY_ISSUES, _TAP_ISSUES, _STORE_ISSUES = 25, 16, 40
 
 
-@dataclass(frozen=True)
-class _Division:
-    """How work-groups share the output. Channels count in vectors."""
+class _Chain(NamedTuple):
+    """The sizes of the convolutions. Channels count in vectors, and pairs are along y and x."""
 
-    depthwise: ConvolutionParams
     channels: int
     """Before the expansion, or 0."""
+    inner: int
     filters: int
     """After the projection, or 0."""
-    tile: tuple[int, int]
+    batch: int
+    input_size: tuple[int, ...]
+    output_size: tuple[int, ...]
+    stride: tuple[int, int]
+    reach: tuple[int, int]
+    taps: int
+    itemsize: int
+    """Of the weights."""
+
+    @classmethod
+    def of(cls, parts: dict[str, ConvolutionParams]) -> Self:
+        depthwise, expand, project = parts[""], parts.get("expand_"), parts.get("project_")
+        return cls(
+            channels=expand.x.shape[1] // VECTOR if expand else 0,
+            inner=depthwise.filters // VECTOR,
+            filters=ks.ceil_div(project.filters, VECTOR) if project else 0,
+            batch=depthwise.x.shape[0],
+            input_size=depthwise.x.shape[2:],
+            output_size=depthwise.output_size,
+            stride=depthwise.stride,
+            reach=depthwise.reach,
+            taps=math.prod(depthwise.window),
+            itemsize=depthwise.weight.itemsize,
+        )
+
+    @property
+    def vectors(self) -> int:
+        """Of the output."""
+        return self.filters or self.inner
+
+
+@dataclass(frozen=True)
+class _Division:
+    """How work-groups of `lanes` share the output: each takes a tile of its pixels and a piece of its channels."""
+
+    chain: _Chain
+    tile: tuple[int, ...]
     pieces: int
     lanes: int
     device: ks.DeviceInfo
 
     @property
-    def vectors(self) -> int:
-        """Of the output."""
-        return self.filters or self.depthwise.filters // VECTOR
-
-    @property
     def piece(self) -> int:
-        return ks.ceil_div(self.vectors, self.pieces)
+        return ks.ceil_div(self.chain.vectors, self.pieces)
 
     @property
     def inner(self) -> int:
-        return self.depthwise.filters // VECTOR if self.filters else self.piece
+        """The vectors that a work-group filters."""
+        return self.chain.inner if self.chain.filters else self.piece
 
-    @functools.cached_property
+    @property
     def tiles(self) -> list[int]:
-        return list(map(ks.ceil_div, self.depthwise.output_size, self.tile))
+        return list(map(ks.ceil_div, self.chain.output_size, self.tile))
 
-    @functools.cached_property
+    @property
     def region(self) -> list[int]:
-        """The input pixels that a tile needs, along y and x."""
-        axes = zip(self.tile, self.depthwise.stride, self.depthwise.reach, self.depthwise.x.shape[2:], strict=True)
+        """The input pixels that a tile needs."""
+        axes = zip(self.tile, self.chain.stride, self.chain.reach, self.chain.input_size, strict=True)
         return [min((pixels - 1) * stride + reach, size) for pixels, stride, reach, size in axes]
 
     @property
     def groups(self) -> int:
-        return self.depthwise.x.shape[0] * math.prod(self.tiles) * self.pieces
+        return self.chain.batch * math.prod(self.tiles) * self.pieces
 
     @functools.cached_property
     def products(self) -> dict[str, LocalProduct]:
-        shapes = {
-            "EXPAND": (math.prod(self.region), self.channels, self.inner),
-            "PROJECT": (math.prod(self.tile), self.inner, self.filters and self.piece),
+        shapes = {}
+        if self.chain.channels:
+            shapes["EXPAND"] = LocalProduct(math.prod(self.region), self.chain.channels, self.inner)
+        if self.chain.filters:
+            shapes["PROJECT"] = LocalProduct(math.prod(self.tile), self.inner, self.piece)
+        room = local_room(self.device) - max(each.operand_vectors for each in shapes.values())
+        return {
+            name: fastest(shape, self.lanes, self.chain.itemsize, room, self.device.is_cpu)
+            for name, shape in shapes.items()
         }
-        shapes = {name: shape for name, shape in shapes.items() if all(shape)}
-        room = local_room(self.device) - max(LocalProduct(*shape).operand_vectors for shape in shapes.values())
-        rest = (self.lanes, self.depthwise.weight.itemsize, room, self.device.is_cpu)
-        return {name: best_product(*shape, *rest) for name, shape in shapes.items()}
 
     @functools.cached_property
     def local_vectors(self) -> dict[str, int]:
@@ -102,15 +136,35 @@ class _Division:
 
     @functools.cached_property
     def cycles(self) -> float:
-        depthwise, lanes, pixels = self.depthwise, self.lanes, math.prod(self.tile)
-        copied, filtered = math.prod(self.region) * self.channels, pixels * self.inner
+        chain, lanes, pixels = self.chain, self.lanes, math.prod(self.tile)
+        copied, filtered = math.prod(self.region) * chain.channels, pixels * self.inner
         busy = issue_cycles(copied, lanes, _COPY_ISSUES) + issue_cycles(pixels * self.piece, lanes, _STORE_ISSUES)
-        busy += issue_cycles(filtered, lanes, math.prod(depthwise.window) * _TAP_ISSUES)
+        busy += issue_cycles(filtered, lanes, chain.taps * _TAP_ISSUES)
         waits: float = (bool(copied) + ks.ceil_div(filtered, lanes) + 1) * LOAD_LATENCY + BARRIER_CYCLES
         for product in self.products.values():
-            product_busy, product_waits = product.cycles(lanes, depthwise.weight.itemsize)
+            product_busy, product_waits = product.cycles(lanes, chain.itemsize)
             busy, waits = busy + product_busy, waits + product_waits
         return launch_cycles(self.groups, lanes, sum(self.local_vectors.values()), busy, waits, self.device)
+
+
+def _evened(size: int, most: int) -> int:
+    """The smallest part that cuts a size into as few parts as `most` does."""
+    return ks.ceil_div(size, ks.ceil_div(size, most))
+
+
+def _divisions(chain: _Chain, device: ks.DeviceInfo, tile: str) -> Iterator[_Division]:
+    """Those that fit local memory."""
+    tiles = [tuple(map(_evened, chain.output_size, most)) for name, most in _TILES.items() if tile in ("auto", name)]
+    pieces = [ks.ceil_div(chain.filters, count) for count in _PROJECTED_PIECES] if chain.filters else _FILTERED_VECTORS
+    counts = [ks.ceil_div(chain.vectors, piece) for piece in pieces]
+    for choice in dict.fromkeys(itertools.product(tiles, counts, group_sizes(device))):
+        if (division := _Division(chain, *choice, device)).fits:
+            yield division
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_division(chain: _Chain, device: ks.DeviceInfo, tile: str) -> _Division | None:
+    return min(_divisions(chain, device, tile), key=lambda division: division.cycles, default=None)
 
 
 @ks.register
@@ -129,7 +183,7 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
             yield f"it needs values, and input and inner channels in multiples of {VECTOR}, got {channels} and {inner}"
         elif params.weight.shape[3] > _WIDEST_WINDOW:
             yield f"it takes windows up to {_WIDEST_WINDOW} wide, got {params.weight.shape[3]}"
-        elif not any(self._divisions(params.parts, device)):
+        elif not any(_divisions(_Chain.of(params.parts), device, self.tile)):
             yield f"tile={self.tile} needs more local memory than the device has"
 
     def priority(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> ks.Priority:
@@ -141,36 +195,15 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
         return own <= WORTH_TUNING * best
 
     def division(self, parts: dict[str, ConvolutionParams], device: ks.DeviceInfo) -> _Division:
-        return min(self._divisions(parts, device), key=lambda division: division.cycles)
-
-    def _divisions(self, parts: dict[str, ConvolutionParams], device: ks.DeviceInfo) -> Iterator[_Division]:
-        """Those that fit. Tiles and pieces are evened out."""
-        depthwise, expand, project = (parts.get(prefix) for prefix in ("", "expand_", "project_"))
-        assert depthwise
-        channels, filters = (
-            expand.x.shape[1] // VECTOR if expand else 0,
-            ks.ceil_div(project.filters, VECTOR) if project else 0,
-        )
-        vectors = filters or depthwise.filters // VECTOR
-        pieces = [ks.ceil_div(vectors, each) for each in _PROJECTED_PIECES] if filters else _FILTERED_VECTORS
-        tiles = (
-            tuple(
-                ks.ceil_div(size, ks.ceil_div(size, most))
-                for size, most in zip(depthwise.output_size, tile, strict=True)
-            )
-            for name, tile in _TILES.items()
-            if self.tile in ("auto", name)
-        )
-        counts = dict.fromkeys(ks.ceil_div(vectors, piece) for piece in pieces)
-        for (y, x), count, lanes in itertools.product(dict.fromkeys(tiles), counts, group_sizes(device)):
-            if (division := _Division(depthwise, channels, filters, (y, x), count, lanes, device)).fits:
-                yield division
+        best = _best_division(_Chain.of(parts), device, self.tile)
+        assert best
+        return best
 
     def _joined(self, parts: dict[str, ConvolutionParams], device: ks.DeviceInfo) -> float:
         first, *_, last = parts.values()
         memory = (first.x.nbytes + last.output.nbytes) / BYTES_PER_CYCLE / device.compute_units
-        cycles = min((each.cycles for each in self._divisions(parts, device)), default=math.inf)
-        return network_cycles(math.hypot(cycles, memory))
+        best = _best_division(_Chain.of(parts), device, self.tile)
+        return network_cycles(math.hypot(best.cycles, memory)) if best else math.inf
 
     def _apart(self, parts: dict[str, ConvolutionParams], device: ks.DeviceInfo) -> float:
         """A network would next try to join the first two."""
@@ -190,10 +223,10 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
         args = inner_activations(parts) | ks.StageArgs(
             constants={
                 "WIDTH": VECTOR,
-                "CHANNELS": division.channels,
+                "CHANNELS": division.chain.channels,
                 "INNER": division.inner,
                 "ALL_INNER": depthwise.filters,
-                "VECTORS": division.vectors,
+                "VECTORS": division.chain.vectors,
                 "PIECE": division.piece,
                 "PIECES": division.pieces,
                 "LAST_FILTERS": [*parts.values()][-1].filters % VECTOR,

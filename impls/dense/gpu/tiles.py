@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import kernel_selector as ks
 
 _FLOAT_BYTES = 4
-_REGISTERS, _LOCAL_BYTES = 65_536, 228 * 1024
+_REGISTERS, RESIDENT_LOCAL_BYTES = 65_536, 228 * 1024
 """What the work-groups that are resident on a compute unit share."""
 _REGISTERS_PER_SUM = 1.5
 _STARTING_CYCLES = 400
@@ -170,7 +170,7 @@ class Tile:
     def _resident(self) -> int:
         """The work-groups that a compute unit runs at once."""
         registers = self.costs.registers + _REGISTERS_PER_SUM * self.own_rows * self.own_columns / self.owners
-        return max(min(int(_REGISTERS / registers / self.group_size), _LOCAL_BYTES // self.local_bytes), 1)
+        return max(min(int(_REGISTERS / registers / self.group_size), RESIDENT_LOCAL_BYTES // self.local_bytes), 1)
 
 
 class MatrixUnitTile(Tile):

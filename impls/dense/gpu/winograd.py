@@ -72,7 +72,7 @@ class ConvolutionGpuWinograd(FilterKernel[ConvolutionParams]):
             yield f"it needs a window of 2 to {MOST_POINTS - 1} taps each way, strides up to 2 and no dilation"
         elif any(max(pads) > taps // 2 for taps, _, _, pads in axes):
             yield f"it needs padding of at most half the window, got {params.pads}"
-        elif self._patches(params, device).floats > min(_MOST_SCRATCH_FLOATS, device.max_allocation // 4):
+        elif not self._fitting(params, device):
             yield "its transforms would take too much memory"
 
     def priority(self, params: ConvolutionParams, device: ks.DeviceInfo) -> ks.Priority:
@@ -81,8 +81,11 @@ class ConvolutionGpuWinograd(FilterKernel[ConvolutionParams]):
         return specialized_if(self._patches(params, device).cycles(params, device) < implicit_cycles(params, device))
 
     def _patches(self, params: ConvolutionParams, device: ks.DeviceInfo) -> _Patches:
+        return min(self._fitting(params, device), key=lambda each: each.cycles(params, device))
+
+    def _fitting(self, params: ConvolutionParams, device: ks.DeviceInfo) -> list[_Patches]:
         options = (_Patches.of(params, side) for side in ([self.outputs] if self.outputs else _SIDES))
-        return min(options, key=lambda each: each.cycles(params, device))
+        return [each for each in options if each.floats <= min(_MOST_SCRATCH_FLOATS, device.max_allocation // 4)]
 
     def channels_last_stages(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage | ks.Step]:
         (y, x), (patches_y, patches_x), (points, patches, filters, channels, _) = self._patches(params, device)
