@@ -43,10 +43,11 @@ class NonzeroBlocks(ks.Kernel[NonzeroParams]):
         span = max(ceil_div(source.size, max(blocks, 1) * width * group_size), 1) * width * group_size
         blocks = max(ceil_div(source.size, span), 1)
         aligned = not device.is_cpu and source.offset % width == 0
+        counted = {"counts": scratch("i32", blocks), "kept_flags": scratch("u16", blocks * span // width)}
         args = ks.StageArgs(
             constants={"WIDTH": width, "ALIGNED": aligned, "COUNTED": blocks > 1},
             scalars={"span": span},
-            scratch={"counts": scratch("i32", blocks)} if blocks > 1 else {},
+            scratch=counted if blocks > 1 else {},
         )
         for launch in ("count", "list") if blocks > 1 else ("list",):
             yield args.stage(f"nonzero/{launch}.cl.j2", groups=blocks, group_size=group_size)
