@@ -1,5 +1,6 @@
 """`Recipe`: a kernel's stages for some params, rendered and with every argument worked out. Needs no device."""
 
+import copy
 import dataclasses
 import functools
 import hashlib
@@ -17,8 +18,8 @@ from .stage import Stage, Step
 from .templates import locate
 from .tensor_facts import Arrangement, StoreOps, TensorKind, argument_value
 
-Chooser: TypeAlias = Callable[[Params, DeviceInfo], AnyKernel]
-"""Selects the kernel for a step."""
+Chooser: TypeAlias = Callable[[Params, DeviceInfo], "Recipe"]
+"""Gives the recipe of a step's best kernel, which others may share."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,7 +128,7 @@ class Recipe:
         constants = tuple(name for name in params.inputs() if step.aliases.get(name, name) in self.constants)
         if constants != params.constant_inputs:
             params = params.replace(constant_inputs=constants)
-        part = self.of(choose(params, self.device), params, self.device, choose)
+        part = copy.copy(choose(params, self.device))
         if (
             step.once
             and len(constants) == len(part.inputs)

@@ -19,7 +19,7 @@ from ..runtime.device import Device, open_devices
 from ..runtime.failures import DRIVER_ERRORS, as_device_error
 from ..runtime.launcher import LaunchTime
 from ..selection.registry import primitive_with
-from ..selection.selector import kernel_for_step
+from ..selection.selector import recipe_for_step
 from .constants import Constant
 from .host_runner import HostRunner
 from .limits import within_limits
@@ -160,11 +160,11 @@ def _with_copies(recipe: Recipe, given: Mapping[str, TensorDesc], copied: set[st
     copies = {name: f"copy_of_{name}" for name in copied}
     for name in sorted(copied & inputs.keys()):
         step = Step(copy_params(given[name], recipe.inputs[name]), {"input": name, "output": copies[name]})
-        whole.add_step(step, kernel_for_step)
+        whole.add_step(step, recipe_for_step)
     whole.include(recipe, copies)
     for name in sorted(copied & outputs.keys()):
         step = Step(copy_params(recipe.outputs[name], given[name]), {"input": copies[name], "output": name})
-        whole.add_step(step, kernel_for_step)
+        whole.add_step(step, recipe_for_step)
     return whole
 
 

@@ -1,7 +1,9 @@
 """Ranking a primitive's kernels for some params and a device, and explaining the ranking."""
 
+import functools
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from ..codegen.kernel import AnyKernel, KernelLike, Priority
@@ -121,12 +123,23 @@ def _declared_limits(
 
 def recipe_of(kernel: AnyKernel, params: Params, device: DeviceInfo) -> Recipe:
     """The kernel's launches, with those of the kernels selected for its steps."""
-    return Recipe.of(kernel, params, device, kernel_for_step)
+    return Recipe.of(kernel, params, device, recipe_for_step)
 
 
-def kernel_for_step(params: Params, device: DeviceInfo) -> AnyKernel:
+def recipe_for_step(params: Params, device: DeviceInfo) -> Recipe:
     """Selected as for a call, except that a kernel forced by the environment, which may not fit, is not."""
-    return rank(params, device, registry=registry_for(type(params)), forcible=False).best.kernel
+    state = (settings.epoch, *map(os.environ.get, settings.SELECTING))
+    try:
+        hash(params)
+    except TypeError:  # an attribute is a list, say
+        return _recipe_for_step.__wrapped__(params, device, registry_for(type(params)), state)
+    return _recipe_for_step(params, device, registry_for(type(params)), state)
+
+
+@functools.lru_cache(maxsize=256)
+def _recipe_for_step(params: Params, device: DeviceInfo, registry: Registry, _state: Hashable) -> Recipe:
+    """A step often stays the same while its owner changes, as a map's reorder does for each new number of ROIs."""
+    return recipe_of(rank(params, device, registry=registry, forcible=False).best.kernel, params, device)
 
 
 def rank(

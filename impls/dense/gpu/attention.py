@@ -29,8 +29,10 @@ _KEYS_MULTIPLE = 16
 """Sequences of nearly the same length share a program."""
 _LARGEST_TEAM = 16
 
-# Instructions of a work-item for a vector, fitted to times on an H100.
-_SOFTMAX_ISSUES, _KEY_ISSUES = 90, 30
+# Instructions of a work-item for a vector, roughly.
+_SOFTMAX_ISSUES = 90
+_KEY_CYCLES = 3.75
+"""For a vector of terms of a vector of keys, whose loads are scattered."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class _Division:
     def cycles(self) -> float:
         scores, lanes = self.products[0], self.lanes
         busy = issue_cycles(self.rows * self.team, lanes, ks.ceil_div(self.keys, self.team) * _SOFTMAX_ISSUES)
-        busy += ks.ceil_div(self.rows, scores.own_rows) * self.keys * scores.depth * _KEY_ISSUES / 8
+        busy += ks.ceil_div(self.rows, scores.own_rows) * self.keys * scores.depth * _KEY_CYCLES
         waits: float = 2 * LOAD_LATENCY + 3 * BARRIER_CYCLES
         for product in self.products:
             product_busy, product_waits = product.cycles(lanes, self.params.key.itemsize)

@@ -18,7 +18,8 @@ _OWN_ROWS = (1, 2, 4, 8)
 _STEPS_AT_ONCE = 4
 """Unrolled, so that their loads are under way together."""
 
-# A compute unit's cycles, fitted to times on an H100.
+# A compute unit's cycles, estimated from the instructions. An H100 takes a quarter longer on average, and the choice
+# that they lead to is within a tenth of the best.
 WARP_SIZE, ISSUES_PER_CYCLE = 32, 4
 LOAD_LATENCY, BARRIER_CYCLES = 350, 100
 CACHED_BYTES_PER_CYCLE = 40
@@ -53,12 +54,11 @@ class LocalProduct(NamedTuple):
 
     def cycles(self, lanes: int, itemsize: int) -> tuple[float, float]:
         """Those in which a work-group keeps its compute unit busy, and those in which it waits."""
-        tasks = self.tasks
         steps, shares = ks.ceil_div(self.depth, self.slices), self.result_vectors * (self.slices > 1)
         issues = steps * (self.own_rows * _ROW_ISSUES + _STEP_ISSUES)
-        busy = issue_cycles(tasks, lanes, issues) + issue_cycles(shares, lanes, _SHARE_ISSUES)
+        busy = issue_cycles(self.tasks, lanes, issues) + issue_cycles(shares, lanes, _SHARE_ISSUES)
         fetched = self.depth * self.vectors * VECTOR**2 * itemsize / CACHED_BYTES_PER_CYCLE
-        waits = ks.ceil_div(tasks, lanes) * ks.ceil_div(steps, _STEPS_AT_ONCE) * LOAD_LATENCY
+        waits = ks.ceil_div(self.tasks, lanes) * ks.ceil_div(steps, _STEPS_AT_ONCE) * LOAD_LATENCY
         return math.hypot(busy, fetched), waits + BARRIER_CYCLES * (1 + bool(shares))
 
 

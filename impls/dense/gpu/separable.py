@@ -35,7 +35,7 @@ _FILTERED_VECTORS = (2, 4, 8, 16)
 _WIDEST_WINDOW = 31
 _MOST_UNROLLED_TAPS = 25
 
-# Instructions of a work-item, fitted to times on an H100.
+# Instructions of a work-item, roughly.
 _COPY_ISSUES, _TAP_ISSUES, _STORE_ISSUES = 25, 16, 40
 
 
