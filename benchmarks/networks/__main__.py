@@ -125,7 +125,11 @@ def _tables(results: Results) -> str:
 def _chart(runs: list[Results], target: Path) -> None:
     from matplotlib.figure import Figure
 
-    panels = [(f"{each.device}\n{precision}", rows) for each in runs for precision, rows in _by_precision(each)]
+    panels = [
+        (f"{each.device.partition(' (')[0]}\n{precision}", rows)
+        for each in runs
+        for precision, rows in _by_precision(each)
+    ]
     figure = Figure(figsize=(4.2 * len(panels), 4.5), layout="constrained")
     for panel, (title, rows) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         ratios = {row.name: ratio for row in rows if (ratio := row.ratio())}
