@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import kernel_selector as ks
 from kernel_selector.primitives import AttentionParams
 
-from ...common import clamp, floor_pow2, on_gpu
+from ...common import clamp, floor_pow2
 from .common import BYTES_PER_CYCLE, WORTH_TUNING, network_cycles
 from .local_product import (
     BARRIER_CYCLES,
@@ -120,7 +120,7 @@ class AttentionGpu(ks.Kernel[AttentionParams]):
         moved = 2 * math.prod(params.scores_shape) * params.query.itemsize / BYTES_PER_CYCLE / device.compute_units
         apart = [moved] * (1 + params.nan_to_zero) + [matmul_cycles(each, device) for each in params.products(dtype)]
         pays = network_cycles(self.division(params, device).cycles) < sum(map(network_cycles, apart))
-        return on_gpu(device, ks.Priority.SPECIALIZED if pays else ks.Priority.LAST_RESORT)
+        return ks.Priority.SPECIALIZED if pays else ks.Priority.LAST_RESORT
 
     def worth_tuning(self, params: AttentionParams, device: ks.DeviceInfo) -> bool:
         return self.division(params, device).cycles <= WORTH_TUNING * type(self)().division(params, device).cycles

@@ -13,7 +13,7 @@ from .common import BYTES_PER_CYCLE, WORTH_TUNING, FilterKernel, divisors, packe
 from .implicit import implicit_cycles
 
 _MOST_CHANNELS = 16
-_WIDEST_WINDOW = 31
+WIDEST_WINDOW = 31
 _MOST_UNROLLED = 512
 """Multiply-adds in a row, beyond which a loop compiles more slowly and runs no faster."""
 _SHARES = {
@@ -98,9 +98,9 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
     def unsupported(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[str]:
         if not params.x.size:
             yield "x is empty"
-        if params.group_channels > _MOST_CHANNELS or params.window[1] > _WIDEST_WINDOW:
+        if params.group_channels > _MOST_CHANNELS or params.window[1] > WIDEST_WINDOW:
             yield (
-                f"it takes filters of up to {_MOST_CHANNELS} channels and a width of {_WIDEST_WINDOW}, "
+                f"it takes filters of up to {_MOST_CHANNELS} channels and a width of {WIDEST_WINDOW}, "
                 f"got {params.weight.shape[1:]}"
             )
 

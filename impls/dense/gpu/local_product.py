@@ -6,13 +6,11 @@ from typing import NamedTuple
 
 import kernel_selector as ks
 
-from .tiles import RESIDENT_LOCAL_BYTES
+from ...common import WIDEST_LOAD_BYTES
+from .tiles import LOCAL_ALIGNMENT, RESIDENT_LOCAL_BYTES
 
 VECTOR = 4
 """The floats in which the template counts."""
-_VECTOR_BYTES = 16
-_RESERVED_BYTES = 128
-"""A driver may keep the first bytes of local memory for itself."""
 _GROUP_SIZES = (256, 512)
 _OWN_ROWS = (1, 2, 4, 8)
 _STEPS_AT_ONCE = 4
@@ -63,8 +61,8 @@ class LocalProduct(NamedTuple):
 
 
 def local_room(device: ks.DeviceInfo) -> int:
-    """The vectors that fit local memory."""
-    return (device.local_memory - _RESERVED_BYTES) // _VECTOR_BYTES
+    """The vectors that fit local memory. A driver may keep its first bytes for itself."""
+    return (device.local_memory - LOCAL_ALIGNMENT) // WIDEST_LOAD_BYTES
 
 
 def group_sizes(device: ks.DeviceInfo) -> list[int]:
@@ -93,5 +91,5 @@ def launch_cycles(
 ) -> float:
     """Of the busiest compute unit, where the waits of work-groups that are resident together overlap."""
     each = ks.ceil_div(groups, device.compute_units)
-    resident = max(min(_RESIDENT_ITEMS // lanes, RESIDENT_LOCAL_BYTES // (local_vectors * _VECTOR_BYTES)), 1)
+    resident = max(min(_RESIDENT_ITEMS // lanes, RESIDENT_LOCAL_BYTES // (local_vectors * WIDEST_LOAD_BYTES)), 1)
     return each * busy + ks.ceil_div(each, resident) * waits

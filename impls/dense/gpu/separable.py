@@ -10,10 +10,9 @@ from typing import NamedTuple, Self
 import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
 
-from ...common import on_gpu
 from ..common import inner_activations, window_geometry
 from .common import BYTES_PER_CYCLE, WORTH_TUNING, divisors, network_cycles
-from .direct import ConvolutionGpuDirect, pack_by_taps
+from .direct import WIDEST_WINDOW, ConvolutionGpuDirect, pack_by_taps
 from .implicit import implicit_cycles
 from .local_product import (
     BARRIER_CYCLES,
@@ -32,7 +31,6 @@ _TILES = {f"{y}x{x}": (y, x) for y, x in ((1, 1), (1, 2), (2, 2), (2, 4), (4, 4)
 _PROJECTED_PIECES = (1, 2, 4, 8)
 _FILTERED_VECTORS = (2, 4, 8, 16)
 """In a piece, where there is no projection."""
-_WIDEST_WINDOW = 31
 _MOST_UNROLLED_TAPS = 25
 
 # Instructions of a work-item, roughly.
@@ -181,14 +179,14 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
         channels, inner = params.x.shape[1], params.weight.shape[0]
         if channels % VECTOR or inner % VECTOR or not all(desc.size for desc in params.tensors().values()):
             yield f"it needs values, and input and inner channels in multiples of {VECTOR}, got {channels} and {inner}"
-        elif params.weight.shape[3] > _WIDEST_WINDOW:
-            yield f"it takes windows up to {_WIDEST_WINDOW} wide, got {params.weight.shape[3]}"
+        elif params.weight.shape[3] > WIDEST_WINDOW:
+            yield f"it takes windows up to {WIDEST_WINDOW} wide, got {params.weight.shape[3]}"
         elif not any(_divisions(_Chain.of(params.parts), device, self.tile)):
             yield f"tile={self.tile} needs more local memory than the device has"
 
     def priority(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> ks.Priority:
         pays = not device.is_cpu and self._joined(params.parts, device) < self._apart(params.parts, device)
-        return on_gpu(device, ks.Priority.SPECIALIZED if pays else ks.Priority.LAST_RESORT)
+        return ks.Priority.SPECIALIZED if pays else ks.Priority.LAST_RESORT
 
     def worth_tuning(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> bool:
         own, best = (each.division(params.parts, device).cycles for each in (self, type(self)()))

@@ -12,7 +12,7 @@ _REGISTERS, RESIDENT_LOCAL_BYTES = 65_536, 228 * 1024
 """What the work-groups that are resident on a compute unit share."""
 _REGISTERS_PER_SUM = 1.5
 _STARTING_CYCLES = 400
-_LOCAL_ALIGNMENT = 128
+LOCAL_ALIGNMENT = 128
 """A row of banks, which a cache line should be copied into whole."""
 _SUMS_GAP = 8
 """Floats after each row of sums in local memory, so that rows start in different banks."""
@@ -123,7 +123,7 @@ class Tile:
 
     def fits(self, device: ks.DeviceInfo) -> bool:
         """A driver may keep the first bytes of local memory for itself."""
-        has_room = _LOCAL_ALIGNMENT + self.local_bytes <= device.local_memory
+        has_room = LOCAL_ALIGNMENT + self.local_bytes <= device.local_memory
         return has_room and self.group_size <= device.max_work_group_size
 
     def constants(self) -> dict[str, int | str]:
@@ -144,7 +144,7 @@ class Tile:
             "B_BLOCK_SIZE": self.block(self.columns),
             "SUMS_PITCH": self.columns + _SUMS_GAP,
             "LOCAL_FLOATS": self.local_bytes // _FLOAT_BYTES,
-            "LOCAL_ALIGNMENT": _LOCAL_ALIGNMENT,
+            "LOCAL_ALIGNMENT": LOCAL_ALIGNMENT,
             "COPIES_DIRECTLY": self.element_bytes < _FLOAT_BYTES,
         }
 
