@@ -17,8 +17,9 @@ _cache = tempfile.TemporaryDirectory()
 os.environ["KERNEL_SELECTOR_CACHE_DIR"] = _cache.name
 # xdist's workers inherit this variable, and so compile each program once between them.
 _programs = os.environ.setdefault("PROGRAMS_OF_THE_TESTS", os.path.join(_cache.name, "shared"))
-os.makedirs(_programs, exist_ok=True)
-Path(_cache.name, "programs").symlink_to(_programs)
+for _folder in ("programs", "templates"):
+    Path(_programs, _folder).mkdir(parents=True, exist_ok=True)
+    Path(_cache.name, _folder).symlink_to(Path(_programs, _folder))
 for _name in ("FORCE", "DENY", "DUMP_DIR"):
     os.environ.pop(f"KERNEL_SELECTOR_{_name}", None)
 

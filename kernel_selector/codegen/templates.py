@@ -4,12 +4,13 @@ import functools
 import importlib.resources
 import sys
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
+from ..core import disk_cache
 from ..core.dtypes import C_TYPES, arithmetic_type
 from ..core.errors import CompileError
 from .jit import literal
@@ -50,6 +51,23 @@ def _built_in() -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for folder in _BUILT_IN for path in folder.glob("*/*.j2")}
 
 
+class _CompiledTemplates(jinja2.BytecodeCache):
+    """Compiling the templates would take a quarter of a network's start. This file holds their options."""
+
+    _SETUP = (jinja2.__version__, sys.version, Path(__file__).read_bytes())
+
+    def load_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        bucket.bytecode_from_string(disk_cache.load("templates", (self._SETUP, bucket.key, bucket.checksum)) or b"")
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        disk_cache.keep("templates", (self._SETUP, bucket.key, bucket.checksum), bucket.bytecode_to_string())
+
+
+def _at_render_time(function: Callable[[Any], Any]) -> Callable[..., Any]:
+    """A filter whose results Jinja does not compile in, where they would outlive a change to it."""
+    return jinja2.pass_context(lambda _, value: function(value))
+
+
 @functools.lru_cache(maxsize=32)
 def _environment(folder: Path | None) -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -58,8 +76,10 @@ def _environment(folder: Path | None) -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        bytecode_cache=_CompiledTemplates(),
     )
-    environment.filters.update(literal=literal, c_type=C_TYPES.__getitem__, arithmetic=arithmetic_type)
+    filters: dict[str, Any] = {"literal": literal, "c_type": C_TYPES.__getitem__, "arithmetic": arithmetic_type}
+    environment.filters.update({name: _at_render_time(function) for name, function in filters.items()})
     environment.globals["kernel"] = environment.get_template("include/entry.cl.j2").module.kernel  # type: ignore[attr-defined]
     return environment
 

@@ -32,7 +32,7 @@ def names(variable: str) -> list[str]:
 
 
 def cache_dir() -> Path:
-    """Where tuning results and compiled programs are kept."""
+    """Where tuning results, and compiled templates and programs, are kept."""
     return _cache_dir(os.environ.get(CACHE_DIR))
 
 

@@ -8,20 +8,17 @@ import re
 import threading
 import warnings
 from collections.abc import Hashable, Iterable
-from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
 
 from ..codegen.render import Source
-from ..core import settings
+from ..core import disk_cache, settings
 from ..core.errors import CompileError
 from ..core.files import write_atomically
 from . import process, vendors
 from .device import Device
 
-_MAX_BINARIES_ON_DISK = 2048
-_DIGEST_BYTES = hashlib.sha256().digest_size
 _CONTEXT_LINES = 2
 _MAX_PROGRAMS = 256
 _build_lock = process.driver_lock()
@@ -110,14 +107,13 @@ def clear() -> None:
 
 
 def _build(source: Source, device: Device, options: list[str]) -> cl.Program:
-    context, target, path = device.context, device.cl_device, _binary_path(source.text, device, options)
-    if path:
-        with contextlib.suppress(OSError, cl.Error):
-            stored = path.read_bytes()
-            digest, binary = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-            if hashlib.sha256(binary).digest() == digest:
-                loaded: cl.Program = cl.Program(context, [target], [binary]).build(options)
-                return loaded
+    context, target = device.context, device.cl_device
+    is_kept = not vendors.driver_of(target).keeps_binaries
+    key = (device.info, options, vendors.users_build_options(), source.text)
+    if is_kept and (binary := disk_cache.load("programs", key)):
+        with contextlib.suppress(cl.Error):
+            loaded: cl.Program = cl.Program(context, [target], [binary]).build(options)
+            return loaded
     try:
         built: cl.Program = cl.Program(context, source.text).build(options, [target])
     except cl.Error as error:
@@ -126,26 +122,9 @@ def _build(source: Source, device: Device, options: list[str]) -> cl.Program:
         raise CompileError(
             f"{source.template} has no entry point: put its body in {{% call kernel() %}} ... {{% endcall %}}"
         )
-    if path:
-        with contextlib.suppress(OSError):
-            _keep(path, built.binaries[built.devices.index(target)])
+    if is_kept:
+        disk_cache.keep("programs", key, built.binaries[built.devices.index(target)])
     return built
-
-
-def _binary_path(text: str, device: Device, options: list[str]) -> Path | None:
-    """Where the binary is kept, if that is of use. Its name covers all that goes into the build."""
-    if vendors.driver_of(device.cl_device).keeps_binaries:
-        return None
-    build = repr((device.info, options, vendors.users_build_options(), text))
-    return settings.cache_dir() / "programs" / hashlib.sha256(build.encode()).hexdigest()
-
-
-def _keep(path: Path, binary: bytes) -> None:
-    write_atomically(path, hashlib.sha256(binary).digest() + binary)
-    kept = list(path.parent.iterdir())
-    if len(kept) > _MAX_BINARIES_ON_DISK:
-        for oldest in sorted(kept, key=lambda file: file.stat().st_mtime)[: len(kept) // 2]:
-            oldest.unlink()
 
 
 def _explain(template: str, text: str, log: str) -> str:

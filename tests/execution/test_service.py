@@ -98,10 +98,10 @@ def test_an_unwritable_home_and_cache_stop_nothing(python, tmp_path):
     assert python("-c", code, **variables).split() == ["1", str(len(ks.devices()))]
 
 
-def test_a_damaged_binary_is_compiled_again(python, tmp_path):
+def test_a_damaged_binary_or_template_is_compiled_again(python, tmp_path):
     code = "import kernel_selector as ks; print(ks.ops.argmax([1.0, 3.0, 2.0]))"
     python("-c", code, KERNEL_SELECTOR_CACHE_DIR=tmp_path)
-    for binary in tmp_path.glob("programs/*"):
+    for binary in [*tmp_path.glob("programs/*"), *tmp_path.glob("templates/*")]:
         binary.write_bytes(binary.read_bytes()[:-99])
     assert python("-c", code, KERNEL_SELECTOR_CACHE_DIR=tmp_path).split() == ["1"]
 
