@@ -4,6 +4,8 @@ import functools
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import numpy as np
+
 import kernel_selector as ks
 from kernel_selector.primitives.reduction.axes import Lines
 
@@ -89,6 +91,12 @@ def formula_args(formula: ks.Formula) -> ks.StageArgs:
         constants={"INPUT_TYPES": formula.input_types, "TERMS": formula.terms, "NUMBERS": len(formula.numbers)},
         scalars={f"number{place}": number for place, number in enumerate(formula.numbers)},
     )
+
+
+def divisors(**values: int) -> dict[str, int | np.uint32]:
+    """The scalars for `include/quotient.cl.j2`: each value, and its magic number."""
+    magic = {f"{name}_magic": np.uint32((ks.ceil_pow2(n) - n << 32) // n + 1) for name, n in values.items()}
+    return {**values, **magic}
 
 
 def full_load(device: ks.DeviceInfo) -> int:

@@ -19,15 +19,17 @@ def window_geometry(params: FilterParams) -> dict[str, int]:
     return {f"{name}_{axis}": value for name, pair in pairs.items() for axis, value in zip("yx", pair, strict=True)}
 
 
-def inner_activations(parts: Mapping[str, FilterParams]) -> ks.StageArgs:
-    """What `separable_finish.cl.j2` needs to apply the activations between a separable convolution's parts."""
-    args = ks.StageArgs()
-    for name, prefix in (("expand", "expand_"), ("depthwise", "")):
-        formula = parts[prefix].fused if prefix in parts else None
-        terms, numbers = (formula.terms, formula.numbers) if formula else ((), ())
-        args.constants |= {f"{name.upper()}_TERMS": terms, f"{name.upper()}_NUMBERS": len(numbers)}
-        args.scalars |= {f"{name}_number{place}": number for place, number in enumerate(numbers)}
-    return args
+def inner_activation(name: str, part: FilterParams | None) -> ks.StageArgs:
+    """What `inner_finish.cl.j2` needs to apply the activation between a convolution and the next."""
+    terms, numbers = (formula.terms, formula.numbers) if part and (formula := part.fused) else ((), ())
+    return ks.StageArgs(
+        constants={f"{name.upper()}_TERMS": terms, f"{name.upper()}_NUMBERS": len(numbers)},
+        scalars={f"{name}_number{place}": number for place, number in enumerate(numbers)},
+    )
+
+
+def separable_activations(parts: Mapping[str, FilterParams]) -> ks.StageArgs:
+    return inner_activation("expand", parts.get("expand_")) | inner_activation("depthwise", parts[""])
 
 
 def has_adjacent_channels(desc: ks.TensorDesc) -> bool:
@@ -68,9 +70,9 @@ class ChannelsLast(ks.Kernel[F]):
             names["x"] = "x_channels_last"
         if not (in_place := self.writes_in_place(params, device)):
             # Post-ops come after the reorder, and must see the sums before they are rounded to f16.
-            dtype = "f32" if params.fused else params.x.dtype
+            dtype = "f32" if params.fused else params.output.dtype
             sums = scratch["sums"] = ks.TensorDesc(shape=params.output.shape, dtype=dtype, layout="byxf")
-            placement = ks.TensorDesc(shape=sums.shape, dtype=params.x.dtype, layout="byxf")
+            placement = ks.TensorDesc(shape=sums.shape, dtype=params.output.dtype, layout="byxf")
             inner = inner.replace(placement=placement, post_ops=(), post_inputs=(), activation=None)
             names["output"] = "sums"
         for stage in self.channels_last_stages(inner, device):
@@ -82,5 +84,6 @@ class ChannelsLast(ks.Kernel[F]):
         if not in_place:
             fused = {name: getattr(params, name) for name in ("post_ops", "post_inputs", "activation")}
             yield ks.Step(
-                ReorderParams(input=sums, dtype=params.x.dtype, placement=params.output, **fused), {"input": "sums"}
+                ReorderParams(input=sums, dtype=params.output.dtype, placement=params.output, **fused),
+                {"input": "sums"},
             )

@@ -1,4 +1,4 @@
-"""`separable_convolution` as a reference, and for CPUs."""
+"""`separable_convolution` for CPUs."""
 
 import dataclasses
 import math
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import kernel_selector as ks
 from kernel_selector import ceil_div
-from kernel_selector.primitives import ConvolutionParams, ReorderParams, SeparableConvolutionParams
+from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
 
-from ..common import Reference, on_cpu, scratch
-from .common import inner_activations
+from ..common import on_cpu, scratch
+from .common import separable_activations
 from .cpu_costs import (
     CACHE_BYTES,
     FLOAT_BYTES,
@@ -27,25 +27,6 @@ from .cpu_panels import Panels
 _DEPTHWISE_CYCLES = 1.2
 """For a multiply-add of vectors: it waits for its loads."""
 _DEPTHWISE_PIXELS = 8
-
-
-@ks.register
-class SeparableConvolutionRef(Reference[SeparableConvolutionParams]):
-    """One convolution after another, in f32."""
-
-    name = "separable_convolution_ref"
-    placement = post_ops = True
-
-    def stages(self, params: SeparableConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Step]:
-        source, result = "widened", params.x
-        yield ks.Step(ReorderParams(input=result, layout="byxf", dtype="f32"), {"input": "x", "output": source})
-        result = ks.TensorDesc(shape=result.shape, layout="byxf")
-        for prefix, part in params.parts.items():
-            names = {"x": source, "weight": f"{prefix}weight", "bias": f"{prefix}bias", "output": f"{prefix}result"}
-            x, source, result = result, names["output"], ks.TensorDesc(shape=part.output.shape, layout="byxf")
-            yield ks.Step(part.replace(x=x, placement=result), names)
-        fused = {name: getattr(params, name) for name in ("post_ops", "post_inputs", "activation", "placement")}
-        yield ks.Step(ReorderParams(input=result, dtype=params.x.dtype, **fused), {"input": source})
 
 
 class _Bands(NamedTuple):
@@ -160,7 +141,7 @@ class SeparableConvolutionCpu(ks.Kernel[SeparableConvolutionParams]):
             else:
                 matrices, panels = dataclasses.replace(matrices, batch=[(1, 0)]), Panels(part.filters, width, 1, 1)
             yield matrices.pack(panels, device, f"{prefix}packed")
-        args |= inner_activations(bands.parts)
+        args |= separable_activations(bands.parts)
         band, workers = bands.band, bands.workers
         inner = {"INNER": bands.depthwise.filters, "INNER_PITCH": bands.inner_pitch}
         args |= ks.StageArgs(

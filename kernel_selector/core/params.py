@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from .activation import Activation
 from .dtypes import FLOAT_TYPES, DType, HostArray, convert, for_arithmetic
 from .errors import InputError, describe, did_you_mean
-from .expression import Expression, Formula, formula_of
+from .expression import Expression, Formula, formula_of, renamed
 from .generate import Draw, Values
 from .post_ops import last_value
 from .tensor import TensorDesc
@@ -284,12 +284,16 @@ class FusedParams(Params):
     def inputs(self) -> dict[str, TensorDesc]:
         return self.own_inputs() | numbered(POST_INPUTS, self.post_inputs)
 
+    def followed_by(self, expression: Expression = ()) -> Expression:
+        """The post-ops, the activation, and then an expression whose `x0` is their result."""
+        own = self.post_ops
+        if self.activation:
+            own += (self.activation.operation(last_value(own)),)
+        return own + renamed(expression, {"x0": last_value(own)}, len(own))
+
     @property
     def fused(self) -> Formula | None:
-        expression = self.post_ops
-        if self.activation:
-            expression += (self.activation.operation(last_value(expression)),)
-        if not expression:
+        if not (expression := self.followed_by()):
             return None
         real: DType = "f64" if next(iter(self.outputs().values())).dtype == "f64" else "f32"
         return formula_of(expression, (real,) * (1 + len(self.post_inputs)))

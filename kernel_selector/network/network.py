@@ -26,7 +26,7 @@ from .passes.fuse_elementwise import fuse_elementwise
 from .passes.fuse_post_ops import fuse_post_ops
 from .passes.join_chains import join_chains
 from .passes.lift_past_views import lift_past_views
-from .passes.lower_precision import lower_precision, pin_last_products
+from .passes.lower_precision import lower_precision, pin_last_products, unpin_converting_products
 from .passes.merge_duplicates import merge_duplicates
 from .passes.merge_siblings import merge_siblings
 from .passes.merge_split_parts import merge_split_parts
@@ -121,6 +121,7 @@ class Network:
             merge_split_parts(topology)
             remove_dead_layers(topology)
             fold_batch_norms(topology)
+            unpin_converting_products(topology)
             fuse_elementwise(topology)
             fold_factors(topology, chooser)
             lift_past_views(topology)

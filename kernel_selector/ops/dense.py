@@ -11,17 +11,19 @@ from ..primitives import (
     AttentionParams,
     ConvolutionParams,
     DeconvolutionParams,
+    ExcitationParams,
     MatmulParams,
     SeparableConvolutionParams,
 )
 from ..primitives.dense.filters import PaddingLike
 from ..runtime.device import DeviceLike
 
-__all__ = ["attention", "convolution", "deconvolution", "matmul", "separable_convolution"]
+__all__ = ["attention", "convolution", "deconvolution", "excitation", "matmul", "separable_convolution"]
 
 _ATTENTION = defaults(AttentionParams)
 _CONVOLUTION = defaults(ConvolutionParams)
 _DECONVOLUTION = defaults(DeconvolutionParams)
+_EXCITATION = defaults(ExcitationParams)
 _MATMUL = defaults(MatmulParams)
 _SEPARABLE = defaults(SeparableConvolutionParams)
 
@@ -35,6 +37,7 @@ def convolution(
     dilation: int | Sequence[int] = _CONVOLUTION.dilation,
     groups: int = _CONVOLUTION.groups,
     *,
+    dtype: Any = _CONVOLUTION.dtype,
     post_ops: PostOps = _CONVOLUTION.post_ops,
     activation: ActivationLike = _CONVOLUTION.activation,
     kernel: KernelLike | None = None,
@@ -54,6 +57,7 @@ def deconvolution(
     groups: int = _DECONVOLUTION.groups,
     dilation: int | Sequence[int] = _DECONVOLUTION.dilation,
     *,
+    dtype: Any = _DECONVOLUTION.dtype,
     post_ops: PostOps = _DECONVOLUTION.post_ops,
     activation: ActivationLike = _DECONVOLUTION.activation,
     kernel: KernelLike | None = None,
@@ -77,6 +81,7 @@ def separable_convolution(
     dilation: int | Sequence[int] = _SEPARABLE.dilation,
     expand_activation: ActivationLike = _SEPARABLE.expand_activation,
     depthwise_activation: ActivationLike = _SEPARABLE.depthwise_activation,
+    dtype: Any = _SEPARABLE.dtype,
     post_ops: PostOps = _SEPARABLE.post_ops,
     activation: ActivationLike = _SEPARABLE.activation,
     kernel: KernelLike | None = None,
@@ -86,10 +91,29 @@ def separable_convolution(
     return call(SeparableConvolutionParams, locals())
 
 
+def excitation(
+    x: Any,
+    *,
+    squeeze_weight: Any,
+    squeeze_bias: Any = None,
+    excite_weight: Any,
+    excite_bias: Any = None,
+    squeeze_activation: ActivationLike = _EXCITATION.squeeze_activation,
+    dtype: Any = _EXCITATION.dtype,
+    post_ops: PostOps = _EXCITATION.post_ops,
+    activation: ActivationLike = _EXCITATION.activation,
+    kernel: KernelLike | None = None,
+    device: DeviceLike = None,
+) -> Any:
+    """The factors of a squeeze-and-excite block. `post_ops=["sigmoid", ("mul", x)]` completes the block."""
+    return call(ExcitationParams, locals())
+
+
 def matmul(
     a: Any,
     b: Any,
     *,
+    dtype: Any = _MATMUL.dtype,
     post_ops: PostOps = _MATMUL.post_ops,
     activation: ActivationLike = _MATMUL.activation,
     kernel: KernelLike | None = None,

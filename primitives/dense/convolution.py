@@ -34,6 +34,11 @@ class ConvolutionParams(FilterParams):
     def same_padding(self, axis: int) -> int:
         return max(self.reach[axis] - 1 - (self.x.shape[2 + axis] - 1) % self.stride[axis], 0)
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the result comes from all the channels of the same pixel."""
+        return (self.window, self.stride, self.pads, self.groups) == ((1, 1), (1, 1), ((0, 0), (0, 0)), 1)
+
     def check(self) -> None:
         super().check()
         if self.weight.shape[1] != self.group_channels:

@@ -9,8 +9,10 @@ from typing import Annotated, Any, Literal, TypeAlias
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from kernel_selector import FLOAT_TYPES, Draw, FusedParams, HostArray, TensorDesc, Values, ceil_pow2
+from kernel_selector import FLOAT_TYPES, Draw, HostArray, TensorDesc, Values, ceil_pow2
 from kernel_selector.core.fields import Count, PositiveCount
+
+from .products import ProductParams
 
 Pair: TypeAlias = tuple[int, int]
 Pads: TypeAlias = tuple[Pair, Pair]
@@ -39,13 +41,11 @@ FilterPadding: TypeAlias = Annotated[
 ]
 
 
-class FilterParams(FusedParams):
+class FilterParams(ProductParams):
     """A bank of 2-D filters that slides over a batch of images."""
 
-    sums_products = True
-
     x: TensorDesc
-    """`(batch, channels, height, width)`, of floats. The result has its type."""
+    """`(batch, channels, height, width)`, of floats."""
     weight: TensorDesc
     bias: TensorDesc | None = None
     """A value for each output channel, of any float type."""
@@ -104,7 +104,7 @@ class FilterParams(FusedParams):
         return self.placed_outputs()["output"]
 
     def outputs(self) -> dict[str, TensorDesc]:
-        return {"output": TensorDesc(shape=(self.x.shape[0], self.filters, *self.output_size), dtype=self.x.dtype)}
+        return self.result(self.x.shape[0], self.filters, *self.output_size)
 
     def check(self) -> None:
         self.expect_shape("x", "batch", "channels", "height", "width")
@@ -177,4 +177,5 @@ class FilterParams(FusedParams):
             "dilation": draw.choice(1, 1, 1, 2, (draw.integer(1, 3), draw.integer(1, 3))),
             "groups": groups,
             "activation": draw.activation(),
+            "dtype": ProductParams.draw_dtype(draw, dtype),
         }

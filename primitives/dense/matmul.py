@@ -5,17 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from kernel_selector import ALL_TYPES, FLOAT_TYPES, Draw, FusedParams, HostArray, TensorDesc, ceil_pow2
+from kernel_selector import ALL_TYPES, FLOAT_TYPES, Draw, HostArray, TensorDesc, ceil_pow2
+
+from .products import ProductParams
 
 
-class MatmulParams(FusedParams):
+class MatmulParams(ProductParams):
     """`a @ b` by NumPy's rules. Integers wrap around. A bias or a residual is a post-op."""
 
     primitive = "matmul"
-    sums_products = multilinear = True
+    multilinear = True
 
     a: TensorDesc
-    """`(..., rows, depth)`, or `(depth,)` for one row. The result has its type."""
+    """`(..., rows, depth)`, or `(depth,)` for one row."""
     b: TensorDesc
     """`(..., depth, columns)`, or `(depth,)` for one column. The leading axes of the two broadcast. Floats may differ
     in type."""
@@ -59,7 +61,7 @@ class MatmulParams(FusedParams):
 
     def outputs(self) -> dict[str, TensorDesc]:
         shape = (*self.batch_shape, *self.a.shape[-2:-1], *(self.b.shape[-1:] if self.b.rank > 1 else ()))
-        return {"output": TensorDesc(shape=shape, dtype=self.a.dtype)}
+        return self.result(*shape)
 
     def feature_axes(self) -> dict[str, int]:
         return {"output": -1, "b": -1} if self.b.rank > 1 else {}
@@ -102,4 +104,5 @@ class MatmulParams(FusedParams):
             a=draw.tensor(operand(rows, depth), dtype),
             b=draw.tensor(operand(depth, columns), "f32" if is_float and draw.flag(0.2) else dtype),
             activation=draw.activation() if is_float else None,
+            dtype=cls.draw_dtype(draw, dtype),
         )

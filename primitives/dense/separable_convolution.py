@@ -3,27 +3,24 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
-
-from kernel_selector import Activation, Draw, FusedParams, HostArray, Params, TensorDesc, Values, ceil_div
+from kernel_selector import Activation, Draw, Params, TensorDesc, ceil_div
 
 from .convolution import ConvolutionParams
 from .filters import FilterPadding, PositivePair
+from .stacked import StackedConvolutions
 
 _GEOMETRY = ("stride", "padding", "dilation")
 _FUSED = ("post_ops", "post_inputs", "activation")
-_STEEPEST = 1.5
-"""The slope of hard swish. An error before an activation grows by no more."""
 
 
-class SeparableConvolutionParams(FusedParams):
+class SeparableConvolutionParams(StackedConvolutions):
     """A depthwise convolution with a 1x1 convolution before it, after it or both, as in MobileNet's blocks.
 
     It takes f32 and f16, and computes in f32 throughout. A network joins such layers where that is faster.
     """
 
     primitive = "separable_convolution"
-    sums_products = True
+    inner_activations = ("expand_activation", "depthwise_activation")
 
     x: TensorDesc
     """`(batch, channels, height, width)`."""
@@ -52,7 +49,6 @@ class SeparableConvolutionParams(FusedParams):
 
     @property
     def parts(self) -> dict[str, ConvolutionParams]:
-        """The convolutions, by what their tensors' names start with. Each has only the activation between them."""
         geometry = {name: getattr(self, name) for name in _GEOMETRY}
         options: dict[str, dict[str, Any]] = {
             "expand_": {"activation": self.expand_activation},
@@ -67,9 +63,7 @@ class SeparableConvolutionParams(FusedParams):
         return parts
 
     def check(self) -> None:
-        for name in self.own_inputs():
-            self.expect_type(name, ("f32", "f16"))
-        self.expect_shape("x", "batch", "channels", "height", "width")
+        super().check()
         inner = self.expand_weight.shape[0] if self.expand_weight and self.expand_weight.rank else self.x.shape[1]
         for weight, bias, activation, shape in (
             ("expand_weight", "expand_bias", "expand_activation", ("inner channels", self.x.shape[1], 1, 1)),
@@ -86,12 +80,12 @@ class SeparableConvolutionParams(FusedParams):
             raise ValueError("it needs expand_weight or project_weight; for a depthwise layer alone, use convolution")
 
     def outputs(self) -> dict[str, TensorDesc]:
-        return [*self.parts.values()][-1].outputs()
+        return self.result(*[*self.parts.values()][-1].output.shape)
 
     @classmethod
     def joining(cls, chain: Sequence[Params]) -> Self | None:
         layers = [each for each in chain if type(each) is ConvolutionParams]
-        shape = "".join("p" if _is_pointwise(each) else "d" if _is_depthwise(each) else "?" for each in layers)
+        shape = "".join("p" if each.is_pointwise else "d" if _is_depthwise(each) else "?" for each in layers)
         if len(layers) < len(chain) or shape not in ("pdp", "pd", "dp") or any(each.post_ops for each in layers[:-1]):
             return None
         named = dict(zip(("expand_", "", "project_")[shape == "dp" :], layers, strict=False))
@@ -99,32 +93,8 @@ class SeparableConvolutionParams(FusedParams):
         for prefix in [*named][:-1]:
             fields[f"{prefix or 'depthwise_'}activation"] = named[prefix].activation
         fields |= {name: getattr(named[""], name) for name in _GEOMETRY}
+        fields["dtype"] = layers[-1].output.dtype
         return cls.create(x=layers[0].x, **fields, **{name: getattr(layers[-1], name) for name in _FUSED})
-
-    def work(self) -> int:
-        return sum(part.work() for part in self.parts.values())
-
-    def reference(self, x: HostArray, *weights: HostArray | None) -> HostArray:
-        given = dict(zip(self.input_names[1:], weights, strict=True))
-        for prefix, part in self.parts.items():
-            inputs: list[Any] = [x, *(given[prefix + name] for name in [*part.inputs()][1:])]
-            x = part.apply_fused(part.raw_results(inputs)[0], inputs)
-        return x
-
-    def tolerance(self, output: TensorDesc, inputs: Sequence[HostArray]) -> tuple[float, float | HostArray]:
-        """Each convolution adds its own error. The activations between them would hide the sums' magnitudes."""
-        linear = self.replace(expand_activation=None, depthwise_activation=None)
-        relative, absolute = FusedParams.tolerance(linear, output, inputs)
-        return relative, absolute * _STEEPEST ** (len(self.parts) - 1)
-
-    @classmethod
-    def host_type(cls, name: str, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        return np.dtype(np.float32) if name != "x" and dtype.kind in "fiu" and dtype != np.float16 else dtype
-
-    def make_inputs(self, values: Values) -> list[HostArray]:
-        """The weights are finite, as for a convolution."""
-        x, *weights = super().make_inputs(values)
-        return [x, *(np.nan_to_num(each, posinf=0, neginf=0) for each in weights)]
 
     @classmethod
     def samples(cls) -> dict[str, Self]:
@@ -160,13 +130,11 @@ class SeparableConvolutionParams(FusedParams):
             padding=draw.choice(0, "same", "same", uneven),
             dilation=draw.choice(1, 1, 1, 2, (draw.integer(1, 3), draw.integer(1, 3))),
             activation=draw.activation(),
+            dtype=cls.draw_dtype(draw, dtype),
             **fields,
         )
-        return result.replace(placement=draw.tensor(result.outputs()["output"].shape, dtype))
-
-
-def _is_pointwise(layer: ConvolutionParams) -> bool:
-    return (layer.window, layer.stride, layer.pads, layer.groups) == ((1, 1), (1, 1), ((0, 0), (0, 0)), 1)
+        output = result.outputs()["output"]
+        return result.replace(placement=draw.tensor(output.shape, output.dtype))
 
 
 def _is_depthwise(layer: ConvolutionParams) -> bool:

@@ -8,7 +8,7 @@ import kernel_selector as ks
 from benchmarks.layers import suites
 from benchmarks.layers.layer import Layer
 from benchmarks.layers.measure import preferred_params
-from kernel_selector.impls.dense.gpu.common import divisors
+from kernel_selector.impls.common import divisors
 from kernel_selector.selection.selector import recipe_of
 
 WITH_MATRIX_UNITS = BIG_GPU.model_copy(update={"inline_ptx": True, "matrix_unit": "mma"})
@@ -42,6 +42,13 @@ def test_a_small_gpu_has_a_portable_kernel_for_every_layer(dtype):
         assert best.name.endswith(("gpu_tiles", "gpu_direct", "gpu_winograd")), layer
 
 
+def test_a_small_map_shares_the_rows_of_a_tall_window():
+    rng = np.random.default_rng(0)
+    x, weight = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((1, 12, 6, 7), (12, 1, 7, 7)))
+    got = ks.ops.convolution(x, weight, padding=3, groups=12, kernel="convolution_gpu_direct(share=rows)")
+    np.testing.assert_array_equal(got, ks.ops.convolution(x, weight, padding=3, groups=12, device="host"))
+
+
 def test_magic_numbers_divide_exactly():
     for divisor in (1, 2, 3, 7, 56, 641, 2**16 + 1, 2**30 + 1, 2**31 - 1):
         magic, shift = int(divisors(d=divisor)["d_magic"]), (divisor - 1).bit_length()
@@ -67,3 +74,19 @@ def test_a_large_transposed_left_operand_is_put_in_rows_first():
     a, b = (rng.integers(-3, 4, shape).astype(np.float32) for shape in ((400, 333), (400, 5)))
     result = ks.ops.matmul(ks.to_device(a).T, b, kernel="matmul_gpu_tiles")
     np.testing.assert_array_equal(result.get(), a.T @ b)
+
+
+@pytest.mark.parametrize(("side", "launches"), [(9, 1), (131, 2)])
+def test_an_excitation_sums_a_large_map_in_segments(side, launches):
+    rng = np.random.default_rng(0)
+    x, squeeze, excite = (
+        rng.random(shape, np.float32) for shape in ((2, 44, side, side), (5, 44, 1, 1), (44, 5, 1, 1))
+    )
+
+    def function(x, device=None):
+        return ks.ops.excitation(x, squeeze_weight=squeeze, excite_weight=excite, post_ops=[("mul", x)], device=device)
+
+    network = ks.Network(function, limits=BIG_GPU)
+    np.testing.assert_allclose(network(x), function(x, "host"), 1e-5)
+    [own] = [each for layer, each in network.plan(x).launches_by_layer() if layer.kernel.name == "excitation_gpu"]
+    assert own.stop - own.start == launches

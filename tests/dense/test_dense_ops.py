@@ -95,6 +95,18 @@ def test_bad_products_are_named(a, b, message):
 
 
 @BOTH
+def test_a_product_of_halves_can_give_f32(device):
+    x = np.full((1, 3, 1, 1), 257, np.float16)
+    for got in (
+        ks.ops.convolution(x, x, dtype=np.float32, device=device),
+        ks.ops.matmul(x.ravel(), x.ravel(), dtype="f32", device=device),
+    ):
+        assert got.dtype == np.float32 and got.item() == 3 * 257**2
+    with pytest.raises(ks.InputError, match="dtype=f32 needs a to be f32 or f16, got i64"):
+        ks.ops.matmul([1], [1], dtype="f32", device=device)
+
+
+@BOTH
 def test_a_separable_convolution_is_its_parts_in_turn(device):
     got = ks.ops.separable_convolution(
         row(1, -2, 3),
@@ -120,6 +132,26 @@ def test_a_separable_convolution_is_its_parts_in_turn(device):
 def test_bad_separable_convolutions_are_named(arguments, message):
     with pytest.raises(ks.InputError, match=message):
         ks.ops.separable_convolution(ones(1, 2, 3, 3), weight=ones(2, 1, 3, 3), **arguments)
+
+
+@BOTH
+def test_an_excitation_scales_each_channel_by_what_the_means_give(device):
+    x = np.float32([[1, 3], [-2, -6]]).reshape(1, 2, 1, 2)
+    got = ks.ops.excitation(
+        x,
+        squeeze_weight=np.eye(2).reshape(2, 2, 1, 1),
+        squeeze_activation="relu",
+        excite_weight=np.array([[1, 5], [10, 5]]).reshape(2, 2, 1, 1),
+        excite_bias=[0.5, 0],
+        post_ops=[("mul", x)],
+        device=device,
+    )
+    assert got.ravel().tolist() == [2.5, 7.5, -40, -120]
+
+
+def test_an_excitation_must_return_to_the_channels_of_x():
+    with pytest.raises(ks.InputError, match=r"excite_weight must have the shape \(4, 2, 1, 1\)"):
+        ks.ops.excitation(ones(1, 4, 3, 3), squeeze_weight=ones(2, 4, 1, 1), excite_weight=ones(3, 2, 1, 1))
 
 
 @BOTH

@@ -241,6 +241,22 @@ def test_a_mobile_block_is_one_layer(limits):
     assert layer.params.primitive == "separable_convolution"
 
 
+@pytest.mark.parametrize(
+    ("means", "scaling"),
+    [
+        (lambda y: op("pooling", y, "avg", None), lambda factors, y: unary("sigmoid", factors) * y),
+        (lambda y: y.mean((2, 3), keepdims=True), lambda factors, y: unary("relu", y * (factors / 6).clip(0, 1) - y)),
+    ],
+)
+def test_a_squeeze_and_excite_block_is_one_layer_on_a_gpu(means, scaling):
+    def function(x):
+        y = conv(x)
+        return conv(scaling(conv(unary("relu", conv(means(y), WEIGHT[:3])), WEIGHT[:, :3]), y))
+
+    names = [layer.kernel.name for layer in layers_of(function, tolerance=1e-4, limits="amd-rdna")]
+    assert names[1:-1] == ["excitation_gpu"]
+
+
 def test_a_chain_stays_apart_if_an_outsiders_kernel_wins_a_part(registry):
     registry.register(Pointwise)
     names = [layer.kernel.name for layer in layers_of(_inverted_residual, _BLOCK_X[:1], 1e-4)]
@@ -307,13 +323,30 @@ def test_an_outsiders_kernel_wins_a_layer_and_fuses_what_it_can(registry):
 def test_f16_stores_weights_and_activations_but_keeps_the_types_outside():
     def function(x):
         y = conv(unary("relu", conv(x * 0.5)), WIDE)
-        return y * 100_000, op("reduce", x, "argmax", 1)
+        return y * 1e9, op("reduce", x, "argmax", 1)
 
     got, network = function(X), ks.Network(function, "f16")
     assert [each.dtype for each in network(X)] == [np.float32, np.int64]
-    assert_same(network(X)[0] / 100_000, got[0] / 100_000, tolerance=1e-2)
+    assert_same(network(X)[0] / 1e9, got[0] / 1e9, tolerance=1e-2)
     convolutions = [each.params for each in network.plan(X).layers if each.params.primitive == "convolution"]
-    assert {desc.dtype for each in convolutions for desc in each.tensors().values()} == {"f16"}
+    types = [(each.x.dtype, each.weight.dtype, each.output.dtype) for each in convolutions]
+    assert types == [("f32", "f16", "f16"), ("f16", "f16", "f32")]
+
+
+def test_what_only_a_last_products_post_ops_read_stays_in_f32():
+    def function(x):
+        large = conv(x) * 1e9
+        return large, conv(x, WIDE) + large
+
+    for got, want in zip(ks.Network(function, "f16")(X), function(X), strict=True):
+        assert_same(got / 1e9, want / 1e9, tolerance=1e-2)
+
+
+def test_a_large_first_product_gets_f16_for_matrix_units():
+    network = ks.Network(lambda x: op("matmul", x, np.ones((1024, 1024), np.float32)), "f16")
+    for rows, read in ((8, "f32"), (1024, "f16")):
+        schedule, _ = network.schedule([ks.TensorDesc(shape=(rows, 1024))], ks.NAMED_DEVICES["nvidia-h100"])
+        assert schedule.tasks[-1].params.a.dtype == read and len(schedule.tasks) == 1 + (read == "f16")
 
 
 @pytest.mark.parametrize("optimize", [True, False])

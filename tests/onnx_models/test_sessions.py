@@ -42,6 +42,7 @@ ROW, TEN, PAIR = f32([[[1, 2, 3, 4]]]), np.arange(10), f32([[[1, 1]]])
         ('Conv <auto_pad="SAME_UPPER"> (x, w)', ROW, {"w": PAIR}, f32([[[3, 5, 7, 4]]])),
         ('Conv <auto_pad="SAME_LOWER"> (x, w)', ROW, {"w": PAIR}, f32([[[1, 3, 5, 7]]])),
         ('ConvTranspose <auto_pad="SAME_UPPER"> (x, w)', ROW, {"w": f32([[[1, 1, 1]]])}, f32([[[3, 6, 9, 7]]])),
+        ("AveragePool <kernel_shape=[1]> (x)", ROW, {}, ROW),
         ("Conv <dilations=[2]> (x, w)", ROW, {"w": f32([[[1, 1]], [[1, -1]]])}, f32([[[4, 6], [-2, -2]]])),
         (
             "MaxPool <kernel_shape=[2,2], strides=[2,2], pads=[1,1,1,1], ceil_mode=1> (x)",

@@ -3,8 +3,6 @@
 import math
 from typing import TypeVar
 
-import numpy as np
-
 import kernel_selector as ks
 from kernel_selector.primitives.dense.filters import FilterParams
 
@@ -27,12 +25,6 @@ _FEW_CHANNELS = 4
 def network_cycles(cycles: float) -> float:
     """What a launch of so many cycles adds to a network, whose host queues launches while the device works."""
     return max(LAUNCH_CYCLES, PAUSE_CYCLES + cycles)
-
-
-def divisors(**values: int) -> dict[str, int | np.uint32]:
-    """The scalars for `gpu_product/quotient.cl.j2`: each value, and its magic number."""
-    magic = {f"{name}_magic": np.uint32((ks.ceil_pow2(n) - n << 32) // n + 1) for name, n in values.items()}
-    return {**values, **magic}
 
 
 def vector_width(desc: ks.TensorDesc, axis: int, length: int, most: int = 0) -> int:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams
 
-from ...common import WIDEST_LOAD_BYTES, scratch, specialized_if
+from ...common import LARGEST_GROUP, WIDEST_LOAD_BYTES, divisors, scratch, specialized_if
 from ..common import window_geometry
-from .common import BYTES_PER_CYCLE, WORTH_TUNING, FilterKernel, divisors, packed_type, plain_group_size, vector_width
+from .common import BYTES_PER_CYCLE, WORTH_TUNING, FilterKernel, packed_type, plain_group_size, vector_width
 from .implicit import implicit_cycles
 
 _MOST_CHANNELS = 16
@@ -20,11 +20,15 @@ _SHARES = {
     f"{pixels}x{filters}": (pixels, filters) for pixels, filters in ((1, 4), (2, 2), (2, 4), (4, 2), (4, 4), (4, 8))
 }
 """The pixels and filters that a work-item may take."""
+_BY_ROWS, _SLICE_LANES = "rows", 32
+"""The share of 4 pixels, 4 filters and one row of the window, and the work-items of a group that take the same row."""
+_FEWEST_SLICES = 4
+"""A lower window gains nothing from it."""
 
 # A compute unit's cycles for a work-group, fitted to the times of a hundred layers on an H100.
 _GROUP_SIZE = 128
 _LOAD_CYCLES, _BYTE_CYCLES, _CONVERSION_CYCLES, _PRODUCT_CYCLES, _STARTING_CYCLES = 4.8, 0.56, 0.9, 0.72, 53
-_GROUPS_TO_HIDE_LATENCY = 3.2
+_SHARING_CYCLES, _GROUPS_TO_HIDE_LATENCY = 40, 3.2
 
 
 class _Share(NamedTuple):
@@ -33,6 +37,8 @@ class _Share(NamedTuple):
     params: ConvolutionParams
     pixels: int
     filters: int
+    slices: int = 1
+    """The work-items that share the window's rows: one, or one for each."""
 
     @property
     def is_depthwise(self) -> bool:
@@ -63,13 +69,14 @@ class _Share(NamedTuple):
 
     def cycles(self, device: ks.DeviceInfo) -> float:
         params, width, loaded = self.params, self.width, self.loaded
-        (rows, taps), itemsize = params.window, params.x.itemsize
+        rows, taps, itemsize = params.window[0] // self.slices, params.window[1], params.x.itemsize
         met = min(self.pixels * taps, (self.pixels - 1) * params.stride[1] + params.reach[1])
         weights, pixels = rows * taps * params.group_channels, rows * met * ks.ceil_div(params.group_channels, loaded)
         value_cycles = itemsize * _BYTE_CYCLES + _CONVERSION_CYCLES * (params.x.dtype == "f16")
         work = _STARTING_CYCLES + (weights + pixels) * _LOAD_CYCLES + (weights * width + pixels * loaded) * value_cycles
         work += weights * width * self.pixels * _PRODUCT_CYCLES
-        groups = ks.ceil_div(self.items, _GROUP_SIZE * device.compute_units)
+        work += _SHARING_CYCLES * (self.slices > 1)
+        groups = ks.ceil_div(self.items * self.slices, _GROUP_SIZE * device.compute_units)
         memory = (params.x.size + params.output.size) * itemsize / BYTES_PER_CYCLE / device.compute_units
         return math.hypot(work * groups, work * _GROUPS_TO_HIDE_LATENCY, memory)
 
@@ -93,7 +100,7 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
     """Depthwise filters, small groups and a network's first layer: a few filters and pixels for each work-item."""
 
     name = "convolution_gpu_direct"
-    share = ks.Tunable("auto", *_SHARES)
+    share = ks.Tunable("auto", *_SHARES, _BY_ROWS)
 
     def unsupported(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[str]:
         if not params.x.size:
@@ -119,12 +126,15 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
         if not self.reads_in_place(params, device):
             params = params.replace(x=ks.TensorDesc(shape=params.x.shape, dtype=params.x.dtype, layout="byxf"))
         widest = WIDEST_LOAD_BYTES // params.x.itemsize
-        shares = (
-            _Share(params, pixels, min(n, widest))
-            for name, (pixels, n) in _SHARES.items()
-            if self.share in ("auto", name)
+        shares = {name: _Share(params, pixels, min(n, widest)) for name, (pixels, n) in _SHARES.items()}
+        lanes, whole = _SLICE_LANES * params.window[0], shares["4x4"]
+        fits = lanes <= device.lanes(LARGEST_GROUP, whole.pixels * WIDEST_LOAD_BYTES)
+        suits = self.share == _BY_ROWS or (whole.is_depthwise and params.window[0] >= _FEWEST_SLICES)
+        shares[_BY_ROWS] = whole._replace(slices=params.window[0]) if fits and suits else whole
+        return min(
+            (share for name, share in shares.items() if self.share in ("auto", name)),
+            key=lambda share: share.cycles(device),
         )
-        return min(shares, key=lambda share: share.cycles(device))
 
     def channels_last_stages(self, params: ConvolutionParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         share, channels = self._best_share(params, device), params.group_channels
@@ -135,6 +145,7 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
                 "DEPTHWISE": share.is_depthwise,
                 "WIDTH": share.width,
                 "PIXELS": share.pixels,
+                "SLICES": share.slices,
                 "CHANNELS": channels,
                 "LOADED": share.loaded,
                 "WINDOW_Y": params.window[0],
@@ -153,5 +164,6 @@ class ConvolutionGpuDirect(FilterKernel[ConvolutionParams]):
                 group_filters=params.group_filters,
             ),
         )
-        size = plain_group_size(device)
-        yield args.stage("convolution/gpu_direct.cl.j2", groups=ks.ceil_div(share.items, size), group_size=size)
+        lanes = _SLICE_LANES if share.slices > 1 else plain_group_size(device)
+        groups = ks.ceil_div(share.items, lanes)
+        yield args.stage("convolution/gpu_direct.cl.j2", groups=groups, group_size=lanes * share.slices)

@@ -7,9 +7,10 @@ import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams, DeconvolutionParams
 from kernel_selector.primitives.dense.filters import FilterParams
 
+from ...common import divisors
 from ..common import window_geometry
-from .common import F, FilterKernel, divisors, vector_width
-from .product import OnMatrixUnits, Operands, TiledProduct
+from .common import F, FilterKernel, vector_width
+from .product import OnMatrixUnits, Operands, TiledProduct, suits_matrix_units
 from .tiles import Product
 
 _BLOCK_BYTES = (128, 64)
@@ -88,8 +89,7 @@ class ConvolutionGpuMma(OnMatrixUnits[ConvolutionParams], ImplicitProduct[Convol
 
 def implicit_cycles(params: ConvolutionParams, device: ks.DeviceInfo) -> float:
     """What another design must beat."""
-    on_units = device.matrix_unit and params.x.dtype == params.weight.dtype == "f16"
-    return (ConvolutionGpuMma() if on_units else ConvolutionGpuTiles()).cycles(params, device)
+    return (ConvolutionGpuMma() if suits_matrix_units(params, device) else ConvolutionGpuTiles()).cycles(params, device)
 
 
 @ks.register

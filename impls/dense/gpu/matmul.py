@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import kernel_selector as ks
 from kernel_selector.primitives import MatmulParams, ReorderParams
 
-from .common import MOST_SCATTERED, divisors, vector_width
-from .product import OnMatrixUnits, Operands, TiledProduct
+from ...common import divisors
+from .common import MOST_SCATTERED, vector_width
+from .product import OnMatrixUnits, Operands, TiledProduct, suits_matrix_units
 from .tiles import Product
 
 
@@ -97,5 +98,4 @@ class MatmulGpuMma(OnMatrixUnits[MatmulParams], Matmul):
 
 def matmul_cycles(params: MatmulParams, device: ks.DeviceInfo) -> float:
     """What another design must beat."""
-    on_units = device.matrix_unit and params.a.dtype == params.b.dtype == "f16"
-    return (MatmulGpuMma() if on_units else MatmulGpuTiles()).cycles(params, device)
+    return (MatmulGpuMma() if suits_matrix_units(params, device) else MatmulGpuTiles()).cycles(params, device)

@@ -8,9 +8,9 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 import kernel_selector as ks
 
-from ...common import on_gpu, scratch
-from .common import WORTH_TUNING, divisors, packed_type, plain_group_size
-from .tiles import MATRIX_UNIT_TILES, PORTABLE_TILES, Product, Tile
+from ...common import divisors, on_gpu, scratch
+from .common import WORTH_TUNING, packed_type, plain_group_size
+from .tiles import MATRIX_UNIT_TILES, MOST_PREFETCHED_BYTES, PORTABLE_TILES, Product, Tile
 
 P = TypeVar("P", bound=ks.Params)
 
@@ -18,6 +18,10 @@ P = TypeVar("P", bound=ks.Params)
 def _factors(params: ks.Params) -> dict[str, ks.TensorDesc]:
     """The two inputs that are multiplied."""
     return {name: getattr(params, name) for name in params.input_names[:2]}
+
+
+def suits_matrix_units(params: ks.Params, device: ks.DeviceInfo) -> bool:
+    return bool(device.matrix_unit) and all(desc.dtype == "f16" for desc in _factors(params).values())
 
 
 class Operands(NamedTuple):
@@ -48,8 +52,7 @@ class TiledProduct(ks.Kernel[P]):
             yield f"tile={self.tile} needs more work-items or local memory than the device has"
 
     def priority(self, params: P, device: ks.DeviceInfo) -> ks.Priority:
-        units_suit = device.matrix_unit and all(desc.dtype == "f16" for desc in _factors(params).values())
-        return on_gpu(device, ks.Priority.GENERAL if units_suit else ks.Priority.OPTIMIZED)
+        return on_gpu(device, ks.Priority.GENERAL if suits_matrix_units(params, device) else ks.Priority.OPTIMIZED)
 
     def worth_tuning(self, params: P, device: ks.DeviceInfo) -> bool:
         return self.cycles(params, device) <= WORTH_TUNING * type(self)().cycles(params, device)
@@ -84,7 +87,10 @@ class TiledProduct(ks.Kernel[P]):
             size = plain_group_size(device)
             stage = packing.stage("gpu_product/pack.cl.j2", groups=ks.ceil_div(panels.size, size), group_size=size)
             yield dataclasses.replace(stage, once=True)
-            own |= ks.StageArgs(constants={"B_WIDTH": tile.chunk, "B_ALONG_DEPTH": False})
+            own |= ks.StageArgs(
+                constants={"B_WIDTH": tile.chunk, "B_ALONG_DEPTH": False},
+                scalars={"prefetched": panel_depth * tile.columns * (panels.nbytes <= MOST_PREFETCHED_BYTES)},
+            )
         yield (shared | own).stage("gpu_product/tiles.cl.j2", groups=tile.groups(product), group_size=tile.group_size)
 
 

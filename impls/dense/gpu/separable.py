@@ -10,8 +10,9 @@ from typing import NamedTuple, Self
 import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
 
-from ..common import inner_activations, window_geometry
-from .common import BYTES_PER_CYCLE, WORTH_TUNING, divisors, network_cycles
+from ...common import divisors
+from ..common import separable_activations, window_geometry
+from .common import BYTES_PER_CYCLE, WORTH_TUNING, network_cycles
 from .direct import WIDEST_WINDOW, ConvolutionGpuDirect, pack_by_taps
 from .implicit import implicit_cycles
 from .local_product import (
@@ -218,7 +219,7 @@ class SeparableConvolutionGpu(ks.Kernel[SeparableConvolutionParams]):
         for prefix, part in parts.items():
             yield pack_by_taps(part.weight, ks.ceil_div(part.filters, VECTOR) * VECTOR, device, prefix)
         pairs = {"TILE": division.tile, "REGION": division.region, "WINDOW": depthwise.window}
-        args = inner_activations(parts) | ks.StageArgs(
+        args = separable_activations(parts) | ks.StageArgs(
             constants={
                 "WIDTH": VECTOR,
                 "CHANNELS": division.chain.channels,

@@ -11,7 +11,9 @@ _FLOAT_BYTES = 4
 _REGISTERS, RESIDENT_LOCAL_BYTES = 65_536, 228 * 1024
 """What the work-groups that are resident on a compute unit share."""
 _REGISTERS_PER_SUM = 1.5
-_STARTING_CYCLES = 400
+_STARTING_CYCLES, _SINGLE_BUFFER_WAIT, _MEMORY_LATENCY = 400, 450, 1300
+MOST_PREFETCHED_BYTES = 2**24
+"""Of packed weights. More would push each other out of the cache that all compute units share."""
 LOCAL_ALIGNMENT = 128
 """A row of banks, which a cache line should be copied into whole."""
 _SUMS_GAP = 8
@@ -50,8 +52,6 @@ class Costs(NamedTuple):
     store: float
     latency: float
     """The wait in each step."""
-    single_latency: float
-    """The same with a single buffer."""
     alone: float
     """The work-items that a unit needs to hide its own latencies."""
     registers: float
@@ -79,7 +79,7 @@ class Tile:
     element_bytes: ClassVar[int] = _FLOAT_BYTES
     costs: ClassVar[Costs] = Costs(
         product=1 / 128, operand=0, left=0.093, right=0.057, piece=0.03, item=0.26, share=0.13, store=0.18,
-        latency=380, single_latency=450, alone=74, registers=65,
+        latency=380, alone=74, registers=65,
     )  # fmt: skip
 
     @property
@@ -160,11 +160,14 @@ class Tile:
         work = steps * (self.depth * term + self.group_size * costs.item) + sums * (
             self.slices * costs.share + costs.store
         )
-        waits = _STARTING_CYCLES + steps * (costs.latency if self.buffers > 1 else costs.single_latency)
+        waits = _STARTING_CYCLES + steps * self.step_wait(product)
 
         groups = ks.ceil_div(self.groups(product), device.compute_units)
         alone = ks.ceil_div(groups, self._resident) * (work * costs.alone / self.group_size + waits)
         return math.cbrt((groups * work) ** 3 + alone**3)
+
+    def step_wait(self, product: Product) -> float:
+        return self.costs.latency if self.buffers > 1 else _SINGLE_BUFFER_WAIT
 
     @functools.cached_property
     def _resident(self) -> int:
@@ -174,7 +177,7 @@ class Tile:
 
 
 class MatrixUnitTile(Tile):
-    """With the core for matrix units, where a warp owns the sums."""
+    """With the core for matrix units, where a warp owns the sums. It needs two buffers or more."""
 
     core = "gpu_product/mma.cl.j2"
     owners = 32
@@ -182,13 +185,18 @@ class MatrixUnitTile(Tile):
     chunk = 8
     element_bytes = 2
     costs = Costs(
-        product=1 / 1700, operand=0.0021, left=0.032, right=0.0076, piece=0.03, item=0.55, share=0.096, store=0.068,
-        latency=153, single_latency=600, alone=110, registers=50,
+        product=0.00038, operand=0.006, left=0.025, right=0.0165, piece=0.032, item=0.45, share=0.14,
+        store=0.042, latency=44, alone=90, registers=50,
     )  # fmt: skip
 
     @property
     def gap(self) -> int:
         return 0
+
+    def step_wait(self, product: Product) -> float:
+        """A right operand that is too large to be prefetched comes from memory, as fast as copies are under way."""
+        is_cached = product.parts * product.depth * product.columns * self.element_bytes <= MOST_PREFETCHED_BYTES
+        return self.costs.latency if is_cached else _MEMORY_LATENCY / (self.buffers - 1)
 
 
 PORTABLE_TILES = (
@@ -201,23 +209,25 @@ PORTABLE_TILES = (
     Tile(32, 32, 16, 4, 4),
     Tile(32, 32, 32, 4, 4, slices=2),
     Tile(32, 32, 64, 8, 4, slices=4),
+    Tile(24, 32, 64, 12, 4, slices=8),
     Tile(16, 32, 128, 8, 4, slices=16, buffers=1),
     Tile(16, 16, 64, 4, 4, slices=8),
     Tile(16, 16, 256, 4, 4, slices=16, buffers=1),
     Tile(8, 8, 256, 4, 4, slices=64),
 )
 MATRIX_UNIT_TILES = (
-    MatrixUnitTile(128, 128, 64, 64, 64, buffers=1),
+    MatrixUnitTile(128, 128, 32, 64, 64),
+    MatrixUnitTile(112, 128, 32, 112, 32, buffers=3),
     MatrixUnitTile(96, 128, 32, 48, 64, buffers=3),
-    MatrixUnitTile(64, 128, 32, 32, 64, buffers=3),
+    MatrixUnitTile(64, 128, 32, 64, 32, buffers=3),
     MatrixUnitTile(128, 64, 32, 64, 32, buffers=3),
-    MatrixUnitTile(80, 64, 64, 80, 32, slices=2),
-    MatrixUnitTile(64, 64, 64, 64, 32, slices=2),
-    MatrixUnitTile(128, 32, 64, 32, 32),
-    MatrixUnitTile(128, 32, 32, 32, 32),
-    MatrixUnitTile(128, 16, 32, 32, 16),
-    MatrixUnitTile(64, 32, 32, 16, 32, buffers=3),
-    MatrixUnitTile(32, 32, 64, 16, 32, slices=2, buffers=4),
-    MatrixUnitTile(32, 32, 128, 32, 32, slices=4),
+    MatrixUnitTile(96, 64, 32, 48, 32, buffers=4),
+    MatrixUnitTile(48, 64, 64, 48, 32, slices=2, buffers=3),
+    MatrixUnitTile(128, 32, 32, 32, 32, buffers=3),
+    MatrixUnitTile(64, 32, 64, 32, 32, slices=2, buffers=3),
+    MatrixUnitTile(48, 32, 64, 48, 32, slices=4, buffers=4),
+    MatrixUnitTile(32, 32, 64, 32, 32, slices=4, buffers=5),
+    MatrixUnitTile(16, 32, 128, 16, 32, slices=4, buffers=3),
+    MatrixUnitTile(128, 16, 32, 32, 16, buffers=3),
     MatrixUnitTile(16, 16, 128, 16, 16, slices=4, buffers=5),
 )

@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple, Self
 import kernel_selector as ks
 from kernel_selector.primitives import ConvolutionParams, MatmulParams
 
-from ...common import scratch, specialized_if
+from ...common import divisors, scratch, specialized_if
 from ..common import window_geometry
 from ..toom_cook import MOST_POINTS, Transforms, transforms
-from .common import BYTES_PER_CYCLE, FilterKernel, divisors, plain_group_size
+from .common import BYTES_PER_CYCLE, FilterKernel, plain_group_size
 from .implicit import implicit_cycles
 from .tiles import PORTABLE_TILES, Product
 

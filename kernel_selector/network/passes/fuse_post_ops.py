@@ -8,7 +8,6 @@ from ...core.dtypes import arithmetic_type
 from ...core.errors import InputError
 from ...core.expression import renamed
 from ...core.params import FusedParams
-from ...core.post_ops import last_value
 from ...selection.selector import unfit_reasons
 from ..kernel_choice import KernelChooser
 from ..topology import Layer, Topology, Value
@@ -57,14 +56,11 @@ def _ways_to_fuse(producer: Layer, layer: Layer, further: list[Value]) -> Iterat
     params, expression = producer.params, layer.params.expression
     if len(expression) == 1 and not (further or params.activation) and (named := Activation.of(expression[0])):
         yield {"activation": named}
-    earlier = params.post_ops
-    if params.activation:
-        earlier += (params.activation.operation(last_value(earlier)),)
     first = 1 + len(params.post_inputs)
     names = {value: f"x{first + place}" for place, value in enumerate(further)}
-    names[producer.outputs[0]] = last_value(earlier)
+    names[producer.outputs[0]] = "x0"
     yield {
-        "post_ops": earlier + renamed(expression, operand_names(layer, [], names), len(earlier)),
+        "post_ops": params.followed_by(renamed(expression, operand_names(layer, [], names), 0)),
         "post_inputs": params.post_inputs + tuple(value.desc for value in further),
         "activation": None,
     }

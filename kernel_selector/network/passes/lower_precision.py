@@ -5,6 +5,7 @@ range and cost little.
 """
 
 import contextlib
+from typing import Any
 
 import numpy as np
 
@@ -17,17 +18,24 @@ from ..kernel_choice import KernelChooser
 from ..topology import Layer, Topology, Value, cast_layer, elementwise_params
 
 _LARGEST = float(np.finfo(np.float16).max)
+_AS_FAST_AS_A_CAST = 2**28
+"""Up to so many multiply-adds, matrix units save less than the launch of a cast costs."""
 
 
 def pin_last_products(topology: Topology) -> None:
-    """Before fusing: what follows the last products is to stay in f32. It costs no launch, since a cast must follow."""
+    """What follows the last products is to stay in f32, and so must not be folded into their weights."""
     feeds_products = _feeding_products(topology)
     topology.pinned = {each.outputs[0] for each in topology.layers if _sums_products(each)} - feeds_products
 
 
+def unpin_converting_products(topology: Topology) -> None:
+    """It may become the post-ops of those that will write f32."""
+    topology.pinned -= {each.outputs[0] for each in topology.layers if _converts(each)}
+
+
 def lower_precision(topology: Topology, chooser: KernelChooser) -> None:
     feeds_products = _feeding_products(topology)
-    lowering = _Lowering(chooser)
+    lowering = _Lowering(chooser, feeds_products)
     for layer in topology.layers:
         lowered = [lowering.stored(value) is not value for value in layer.inputs]
         is_between = any(lowered) and not feeds_products.isdisjoint(layer.outputs)
@@ -40,8 +48,10 @@ def lower_precision(topology: Topology, chooser: KernelChooser) -> None:
 def _feeding_products(topology: Topology) -> set[Value]:
     found: set[Value] = set()
     for layer in reversed(topology.layers):
-        if _sums_products(layer) or found.intersection(layer.outputs):
+        if found.intersection(layer.outputs):
             found.update(layer.inputs)
+        elif _sums_products(layer):
+            found.update(layer.inputs[: len(layer.params.own_inputs())])
     return found
 
 
@@ -49,10 +59,15 @@ def _sums_products(layer: Layer) -> bool:
     return isinstance(layer.op, Params) and layer.op.sums_products
 
 
+def _converts(layer: Layer) -> bool:
+    """Whether it is a product whose result can have another type than its first input, which saves a cast."""
+    return _sums_products(layer) and getattr(layer.op, "dtype", "") is None and layer.outputs[0].desc.dtype == "f32"
+
+
 class _Lowering:
-    def __init__(self, chooser: KernelChooser) -> None:
+    def __init__(self, chooser: KernelChooser, feeds_products: set[Value]) -> None:
         self.layers: list[Layer] = []
-        self._chooser = chooser
+        self._chooser, self._feeds_products = chooser, feeds_products
         self._stored: dict[Value, Value] = {}
         self._cast: dict[Value, Value] = {}
         self._huge: set[Value] = set()
@@ -127,16 +142,30 @@ class _Lowering:
             name: (value.retyped(dtype) if name in converted and value.desc.dtype == "f32" else self.stored(value)).desc
             for name, value in values.items()
         }
-        post_ops = getattr(params, "post_ops", ())
+        post_ops, converts = getattr(params, "post_ops", ()), dtype == "f16" and _converts(layer)
+        writes_f32 = converts and layer.outputs[0] not in self._feeds_products
         with contextlib.suppress(InputError) if dtype == "f16" else contextlib.nullcontext():
             changed = params.replace_inputs(
-                descs, **({"post_ops": _saturated(post_ops)} if saturates and post_ops else {})
+                descs, **({"post_ops": _saturated(post_ops)} if saturates and post_ops and not writes_f32 else {})
             )
             self._chooser.best(changed, layer.kernel)
-            layer.op = changed
+            if converts:
+                changed = self._reading_f32(layer, changed.replace(dtype="f32" if writes_f32 else None))
+            layer.op, descs = changed, changed.inputs()
             layer.inputs = [self.as_type(value, descs[name].dtype, layer.name) for name, value in values.items()]
             return True
         return False
+
+    def _reading_f32(self, layer: Layer, lowered: Any) -> Any:
+        """A first product needs no cast before it, unless f32 would take much work from a kernel for f16."""
+        name, first = lowered.input_names[0], layer.inputs[0]
+        if self.stored(first) is first and not first.constant and first not in self._huge:
+            widened = lowered.replace_inputs({name: first.desc}, dtype=lowered.dtype or "f16")
+            with contextlib.suppress(InputError):
+                before, after = (self._chooser.best(each, layer.kernel).kernel.name for each in (lowered, widened))
+                if before == after or lowered.work() <= _AS_FAST_AS_A_CAST:
+                    return widened
+        return lowered
 
 
 def _has_huge(values: HostArray) -> bool:

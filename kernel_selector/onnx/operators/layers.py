@@ -119,6 +119,8 @@ def _pooling(mode: str) -> Any:
     ) -> Any:
         image, steps = _as_image(x), _pair(strides)
         padding = _padding(auto_pad, pads, x, _reach(kernel_shape, dilations), steps)
+        if {*_pair(kernel_shape), *steps} == {1} and not np.any(padding):
+            return x
         window = (_pair(kernel_shape), steps, padding, _pair(dilations))
         return _like(run(ops.pooling, image, mode, *window, bool(ceil_mode), bool(count_include_pad)), x)
 
