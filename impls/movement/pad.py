@@ -13,6 +13,14 @@ from ..walks.rows import CpuWalk, GpuWalk
 from ..walks.walk import View, Walk
 
 
+def _mode(params: PadParams) -> dict[str, Any]:
+    """What `pad/source.cl.j2` needs."""
+    is_wide = any(
+        max(pair) > 0 and max(pair) >= len(kept) - 1 for pair, kept in zip(params.pads, params.kept, strict=True)
+    )
+    return {"MODE": params.mode, "REPEATS": is_wide and params.mode in ("reflect", "wrap")}
+
+
 @ks.register
 class PadRef(Reference[PadParams]):
     """A work-item per element."""
@@ -24,9 +32,7 @@ class PadRef(Reference[PadParams]):
         scalars: dict[str, Any] = {"filler": params.filler[()]}
         for axis, (kept, (before, _)) in enumerate(zip(params.kept, params.pads, strict=True)):
             scalars |= {f"added{axis}": max(before, 0), f"cropped{axis}": kept.start, f"kept{axis}": len(kept)}
-        yield ks.Stage(
-            "pad/ref.cl.j2", params.outputs()["output"].size, constants={"MODE": params.mode}, scalars=scalars
-        )
+        yield ks.Stage("pad/ref.cl.j2", params.outputs()["output"].size, constants=_mode(params), scalars=scalars)
 
 
 def _move(params: PadParams) -> Move:
@@ -47,7 +53,7 @@ def _move(params: PadParams) -> Move:
     return Move(
         walk=walk,
         template="pad/segments.cl.j2",
-        args=ks.StageArgs(constants={"MODE": params.mode, "PADDED": axes}, scalars={**sizes, "filler": filler}),
+        args=ks.StageArgs(constants={**_mode(params), "PADDED": axes}, scalars={**sizes, "filler": filler}),
         itemsize=output.itemsize,
         grain=math.gcd(*(sizes[name] for name in borders)) if in_order else 1,
         borders=borders,

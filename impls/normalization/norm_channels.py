@@ -9,6 +9,7 @@ from ..common import CACHE_LINE_ITEMS, clamp, scratch, specialized_if
 from ..spatial.channels import ChannelWalk, require_even_pixels
 from ..spatial.tiles import Tiled, Tiles, is_channels_last
 from .norm_sets import first_axes
+from .norm_slabs import suits_slabs
 
 
 @ks.register
@@ -30,7 +31,7 @@ class GroupNormChannels(Tiled[GroupNormParams]):
 
     def priority(self, params: GroupNormParams, device: ks.DeviceInfo) -> ks.Priority:
         busiest_unit = max(params.set_size, params.input.size // device.compute_units)
-        return specialized_if(busiest_unit > self._GATHERED_PER_UNIT)
+        return specialized_if(busiest_unit > self._GATHERED_PER_UNIT and not suits_slabs(params, device))
 
     def tile_stages(self, params: GroupNormParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         batch, channels = params.input.shape[:2]

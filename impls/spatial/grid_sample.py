@@ -6,7 +6,7 @@ import kernel_selector as ks
 from kernel_selector.primitives import GridSampleParams, ReorderParams
 from kernel_selector.primitives.spatial.grid_sample import CUBIC_SHARPNESS, FARTHEST_CELL
 
-from ..common import VECTOR_LANES, Reference
+from ..common import VECTOR_LANES, Reference, full_load
 from .tiles import Tiled, Tiles, is_channels_last
 
 _FEWEST_TO_TRANSPOSE = 2**15
@@ -46,7 +46,7 @@ class GridSampleTiles(Tiled[GridSampleParams]):
     name = "grid_sample_tiles"
     dtypes = ("f32", "f16")
     planes = ks.Tunable(8, 4)
-    _ROWS_IN_FLIGHT = 2
+    _ROWS_IN_FLIGHT, _MORE_PLANES = 2, 4
 
     def stages(self, params: GridSampleParams, device: ks.DeviceInfo) -> Iterator[ks.Stage | ks.Step]:
         """A CPU gathers from planes more slowly than it transposes them, there and back."""
@@ -63,12 +63,18 @@ class GridSampleTiles(Tiled[GridSampleParams]):
         yield ks.Step(params.replace(input=source, placement=sampled), names)
         yield ks.Step(ReorderParams(input=sampled, placement=result), {"input": "sampled"})
 
+    def _planes(self, result: ks.TensorDesc, device: ks.DeviceInfo) -> int:
+        """On a GPU that stays full, more of them share the work on a point's coordinates."""
+        most = self._MORE_PLANES * self.planes
+        is_plenty = not device.is_cpu and result.size >= most * full_load(device) and result.shape[1] % most == 0
+        return most if is_plenty else self.planes
+
     def tile_stages(self, params: GridSampleParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
         taps = _taps(params)
         tiles = Tiles.of(params, device)._replace(reads=taps.constants["TAPS"] ** 2)
         if tiles.along == 3:
             tiles = tiles if device.is_cpu else tiles._replace(width=1)
-            tiles = tiles.stacked(1, 2 if params.mode == "cubic" else self.planes, device)
+            tiles = tiles.stacked(1, 2 if params.mode == "cubic" else self._planes(tiles.result, device), device)
         elif params.mode != "cubic" and not device.is_cpu:
             tiles = tiles.stacked(2, self._ROWS_IN_FLIGHT, device)
         yield tiles.stage("grid_sample/tiles.cl.j2", taps, device)

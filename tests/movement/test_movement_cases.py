@@ -82,3 +82,9 @@ def test_nothing_detected():
 def test_errors_name_their_cause(call, message):
     with pytest.raises(ks.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_margins_up_to_and_past_the_inputs_length(mode):
+    for margin in (3, 4, 5, 11):
+        expect_everywhere(np.pad(TEN[:5], margin, mode), "pad", TEN[:5], [(margin, margin)], mode)

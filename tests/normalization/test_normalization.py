@@ -1,9 +1,11 @@
 """Edge cases of the normalisations, with their right values, on every kernel."""
 
 import numpy as np
-from support import assert_same, expect_everywhere, f32
+import pytest
+from support import BIG_GPU, assert_same, expect_everywhere, f32
 
 import kernel_selector as ks
+from kernel_selector.primitives import GroupNormParams
 
 STANDARD = f32([-1.3416, -0.4472, 0.4472, 1.3416])
 
@@ -28,3 +30,11 @@ def test_instance_norm_has_a_group_for_each_channel():
 def test_a_long_set_is_shared_among_cores():
     many_cores = ks.get_device().info.model_copy(update={"kind": "cpu", "compute_units": 16})
     ks.testing.check_kernel("layer_norm_cpu", case="long", limits=many_cores)
+
+
+@pytest.mark.parametrize(
+    ("shape", "kernel"), [("1x256x25x34", "gpu_slabs"), ("1x256x100x136", "channels"), ("32x256x100x136", "gpu_slabs")]
+)
+def test_a_gpu_takes_one_launch_for_small_or_many_slabs(shape, kernel):
+    params = GroupNormParams.create(input=f"{shape}:f16:byxf", placement=f"{shape}:f16:byxf", groups=32)
+    assert ks.select(params, BIG_GPU).best.name == f"group_norm_{kernel}"

@@ -79,3 +79,13 @@ def test_a_large_input_in_the_other_layout_is_transposed_first():
     expect_everywhere(ks.ops.resize(x, **arguments, device="host"), "resize", x, **arguments, tolerance=1e-5)
     params = ResizeParams(input="1x24x40x40:f32:byxf", size=(50, 60))
     assert [type(each) for each in ks.select(params, CPU).best.kernel.stages(params, CPU)] == [ks.Step] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "size", "kernel"),
+    [("1x21x48x64", (384, 512), "gpu_lines"), ("1x21x6x8", (12, 16), "tiles"), ("8x3x960x960", (480, 480), "tiles")],
+)
+def test_a_gpu_stretches_lines_only_to_enlarge_many(source, size, kernel):
+    assert (
+        ks.select(ResizeParams.create(input=source, size=size, mode="linear"), BIG_GPU).best.name == f"resize_{kernel}"
+    )

@@ -41,7 +41,7 @@ class ReduceCpuRows(_Cpu):
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device)
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
         span = even_span(lines.length, 1024 * LONGEST_CHAIN, 64)
         items = workers(device, lines.outer * ceil_div(lines.length, span), math.prod(lines))
         constants = {"WIDTHS": widths(16), "MANY_SHORT": lines.length <= 1024 and lines.outer >= 64}
@@ -66,7 +66,7 @@ class ReduceCpuShortRows(_Cpu):
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, ks.Priority.SPECIALIZED)
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
         bakes = lines.outer >= BAKE_LENGTH_FROM_ROWS and lines.length * lines.inner <= self.longest
         constants = {"WIDTHS": (1, 16), "INNER": lines.inner, "LENGTH": lines.length if bakes else 0}
         items = workers(device, lines.outer // 16, math.prod(lines))
@@ -89,7 +89,7 @@ class ReduceCpuInterleaved(_Cpu):
         shortest = self._SHORTEST_SUM if params.op in ARITHMETIC else self._SHORTEST
         return on_cpu(device, specialized_if(self.first_lines(params).length >= shortest))
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
         span = even_span(lines.length, 4 * LONGEST_CHAIN * (16 // lines.inner))
         items = workers(device, lines.outer * ceil_div(lines.length, span), math.prod(lines))
         return Pass("reduce/cpu_interleaved.cl.j2", span, items, 1, {"WIDTHS": (1, 16)}, {})
@@ -105,7 +105,7 @@ class ReduceCpuColumns(_Cpu):
     def priority(self, params: ReduceParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_cpu(device, ks.Priority.OPTIMIZED if self.first_lines(params).inner > 1 else ks.Priority.GENERAL)
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
         width, span = min(floor_pow2(lines.inner), 16), even_span(lines.length, 4 * LONGEST_CHAIN)
         parts, vectors = lines.outer * ceil_div(lines.length, span), ceil_div(lines.inner, width)
         items = workers(device, parts * max(vectors // 8, 1), math.prod(lines))

@@ -68,7 +68,7 @@ class ReduceGpuRows(_Gpu):
         if lines.inner > 1:
             yield f"it needs contiguous rows, got elements {lines.inner} apart"
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
         group_size, width = (
             self.group_size(lines.outer, _STATE_BYTES, device),
             min(WIDEST_LOAD_BYTES // itemsize, self._WIDEST_VECTOR),
@@ -100,6 +100,8 @@ class ReduceGpuColumns(_Gpu):
     in_flight = ks.Tunable(8, 4, 16)
     _WIDEST_VECTOR = 4
     """Each lane has an accumulator for each load in flight, so wider vectors would cost too many registers."""
+    _LONG_COLUMN = 256
+    """From here on, halves without places take whole loads all the same, since few bytes would be in flight."""
     _NARROWEST_LOAD_BYTES, _FEWEST_UNALIGNED_COLUMNS = 8, 64
     """If aligned vectors would be narrower, wide rows take unaligned ones of this size: several loads each, but
     fewer work-items that each work out their place."""
@@ -109,9 +111,12 @@ class ReduceGpuColumns(_Gpu):
     """If rows start within a sector, a work-group wastes one at each end. A job that is bound by memory takes more
     columns side by side to dilute that, at the price of fewer work-items along each line."""
 
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass:
-        group_size = self.group_size(ceil_div(lines.total, CACHE_LINE_ITEMS), 2 * _STATE_BYTES, device)
-        width = math.gcd(lines.inner, min(WIDEST_LOAD_BYTES // itemsize, self._WIDEST_VECTOR))
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass:
+        widest = self._WIDEST_VECTOR * (
+            2 if itemsize == 2 and lines.length >= self._LONG_COLUMN and not has_place else 1
+        )
+        group_size = self.group_size(ceil_div(lines.total, CACHE_LINE_ITEMS), widest // 2 * _STATE_BYTES, device)
+        width = math.gcd(lines.inner, min(WIDEST_LOAD_BYTES // itemsize, widest))
         aligned = width * itemsize >= self._NARROWEST_LOAD_BYTES or lines.inner < self._FEWEST_UNALIGNED_COLUMNS
         if not aligned:
             width = min(self._NARROWEST_LOAD_BYTES // itemsize, self._WIDEST_VECTOR)

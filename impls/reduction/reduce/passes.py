@@ -83,7 +83,7 @@ class InPasses(ks.Kernel[ReduceParams]):
     layouts = ("bfyx", "byxf", "yxfb", "strided")
 
     @abstractmethod
-    def plan(self, lines: Lines, itemsize: int, device: ks.DeviceInfo) -> Pass: ...
+    def plan(self, lines: Lines, itemsize: int, has_place: bool, device: ks.DeviceInfo) -> Pass: ...
 
     @abstractmethod
     def successor(self, lines: Lines) -> "InPasses":
@@ -114,7 +114,8 @@ class InPasses(ks.Kernel[ReduceParams]):
         for number in itertools.count():
             at, lines = _longest(runs)
             kernel = self.successor(lines) if number else self
-            step = kernel.plan(lines, accumulator.itemsize if number else params.input.itemsize, device)
+            itemsize = accumulator.itemsize if number else params.input.itemsize
+            step = kernel.plan(lines, itemsize, params.finds_place, device)
             segments = ceil_div(lines.length, step.span)
             runs[at] = (segments, True)
             last = all(size == 1 for size, reduced in runs if reduced)
