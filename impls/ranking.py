@@ -13,7 +13,7 @@ Engine: TypeAlias = Literal["ref", "cpu", "gpu"]
 _LOCAL_BYTES_PER_ITEM = 44
 """The local memory of a ranking and the work around it, for each work-item, with keys of one word."""
 _WORD_BYTES = 8
-_COUNTING_UP_TO = 8192
+_COUNTING_UP_TO = 10_000
 _COUNTING_COMPARISONS = 2**27
 """Counting takes one launch but quadratic work. Past these keys, or comparisons in all, merging is faster."""
 _MOST_COUNTED_PER_ITEM = 255
@@ -72,17 +72,23 @@ def sort_stages(
     yield (shared | ks.StageArgs(constants={"RUN": run})).stage(
         "sort/runs.cl.j2", groups=problems * runs, group_size=group_size, aliases=aliases
     )
-    group_size = device.lanes(128)
     while runs > 1:
-        is_wide = runs <= _WIDE_FAN_IN and problems * candidates <= _MOST_KEYS_IN_A_WIDE_MERGE
-        fan_in = _WIDE_FAN_IN if is_wide else _NARROW_FAN_IN
+        fan_in = _WIDE_FAN_IN if merges_at_once(runs, problems * candidates) else _NARROW_FAN_IN
         lists.reverse()
         shared, aliases = writing(runs <= fan_in)
-        shared |= ks.StageArgs(scalars={"run": run, "fan_in": fan_in})
-        yield shared.stage(
-            "sort/merge.cl.j2",
-            groups=ceil_div(problems * candidates, group_size),
-            group_size=group_size,
-            aliases={**aliases, "runs_in": lists[1]},
-        )
+        yield merge_stage(shared, problems * candidates, run, fan_in, device, {**aliases, "runs_in": lists[1]})
         run, runs = run * fan_in, ceil_div(runs, fan_in)
+
+
+def merges_at_once(runs: int, keys: int) -> bool:
+    """Whether one launch should merge so many runs of each problem."""
+    return runs <= _WIDE_FAN_IN and keys <= _MOST_KEYS_IN_A_WIDE_MERGE
+
+
+def merge_stage(
+    inputs: ks.StageArgs, keys: int, run: int, fan_in: int, device: ks.DeviceInfo, aliases: dict[str, str]
+) -> ks.Stage:
+    """A stage of `sort/merge.cl.j2`, for so many keys in all."""
+    group_size, own = device.lanes(128), ks.StageArgs(scalars={"run": run, "fan_in": fan_in})
+    groups = ceil_div(keys, group_size)
+    return (inputs | own).stage("sort/merge.cl.j2", groups=groups, group_size=group_size, aliases=aliases)

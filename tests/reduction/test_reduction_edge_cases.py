@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from imitation import imitate
-from support import BIG_GPU, CPU, expect_everywhere, f32
+from support import BIG_GPU, CPU, assert_same, expect_everywhere, f32
 
 import kernel_selector as ks
 from kernel_selector.primitives import (
@@ -89,3 +89,10 @@ def test_top_k_tells_apart_values_that_differ_in_their_last_bits(kind, largest):
         pytest.skip("the device has no fp64")
     order = np.argsort(-steps if largest else steps, kind="stable")[:200]
     expect_everywhere((x[order], order), "top_k", x, 200, largest=largest)
+
+
+def test_top_k_merges_the_parts_of_a_long_line_on_a_gpu():
+    x = np.random.default_rng(0).integers(5000, size=(1, 40_001)).astype(np.float32)
+    network = ks.Network(lambda x: ks.ops.top_k(x, 1500), limits=BIG_GPU)
+    assert_same(network(x), ks.ops.top_k(x, 1500, device="host"))
+    assert [each.source.template for each in network.plan(x).launches][-1] == "sort/merge.cl.j2"

@@ -13,8 +13,10 @@ from ...common import (
     on_gpu,
     specialized_if,
 )
-from ...ranking import key_scratch, ranking_group_size, ranking_stage, sort_stages
+from ...ranking import key_scratch, merge_stage, merges_at_once, ranking_group_size, ranking_stage, sort_stages
 from .lines import line_args
+
+_SORT_HOOKS = "top_k/sort_hooks.cl.j2"
 
 
 @ks.register
@@ -30,6 +32,8 @@ class TopKGpuSelect(ks.Kernel[TopKParams]):
     """Elements per work-item while compute units are idle, when larger work-groups cost nothing."""
     _SMALLEST_GROUP = 32
     _BATCH_PER_ITEM = 2
+    _MOST_MERGED = 8
+    """The runs that a merge searches side by side."""
 
     def priority(self, params: TopKParams, device: ks.DeviceInfo) -> ks.Priority:
         return on_gpu(device)
@@ -38,6 +42,9 @@ class TopKGpuSelect(ks.Kernel[TopKParams]):
         lines, k = params.lines, params.k
         most = self.parts_per_unit * device.compute_units // lines.total if lines.length > self._WHOLE_UP_TO else 1
         parts = clamp(math.isqrt(lines.length // k), 1, most)
+        # A work-group is slow to sort more keys than it has work-items. The whole device merges a few parts faster.
+        merges = parts > 1 and k > LARGEST_GROUP and merges_at_once(parts, lines.total * parts * k)
+        parts = min(parts, self._MOST_MERGED) if merges else parts
         inputs = line_args(params) | ks.StageArgs(scalars={"parts": parts})
 
         def stage(groups: int, candidates: int, first: bool, last: bool) -> ks.Stage:
@@ -53,7 +60,13 @@ class TopKGpuSelect(ks.Kernel[TopKParams]):
         if parts > 1:
             inputs |= ks.StageArgs(scratch={"finalists": key_scratch(inputs, lines.total, parts, k)})
             yield stage(lines.total * parts, lines.length // parts, True, False)
-        yield stage(lines.total, parts * k if parts > 1 else lines.length, parts == 1, True)
+        if merges:
+            inputs |= ks.StageArgs(
+                constants={"SORT_HOOKS": _SORT_HOOKS, "LAST": True}, scalars={"candidates": parts * k}
+            )
+            yield merge_stage(inputs, lines.total * parts * k, k, parts, device, {"runs_in": "finalists"})
+        else:
+            yield stage(lines.total, parts * k if parts > 1 else lines.length, parts == 1, True)
 
 
 @ks.register
@@ -68,4 +81,4 @@ class TopKGpuSort(ks.Kernel[TopKParams]):
         return on_gpu(device, specialized_if(params.k > self._MOST_SELECTED))
 
     def stages(self, params: TopKParams, device: ks.DeviceInfo) -> Iterator[ks.Stage]:
-        return sort_stages("top_k/sort_hooks.cl.j2", line_args(params), params.lines.total, params.lines.length, device)
+        return sort_stages(_SORT_HOOKS, line_args(params), params.lines.total, params.lines.length, device)
