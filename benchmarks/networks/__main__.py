@@ -1,6 +1,7 @@
 """The command line of the networks' benchmarks."""
 
 import multiprocessing
+import os
 import re
 import statistics
 from collections.abc import Iterator
@@ -69,18 +70,19 @@ def overheads() -> None:
 
 
 def _side_by_side(names: list[str], seconds: float, compiled: bool) -> Iterator[Row]:
-    jobs, context = (
-        [(name, precision) for name in names for precision in ("f32", "f16")],
-        multiprocessing.get_context("spawn"),
-    )
-    with context.Manager() as manager, ProcessPoolExecutor(len(jobs), context) as pool:
-        shared = (manager.Barrier(len(jobs)), manager.Lock())
-        futures = {pool.submit(measure, *job, seconds, compiled, *shared): job for job in jobs}
-        for future in as_completed(futures):
-            if error := future.exception():
-                print(f"{futures[future]} failed: {error!r}", flush=True)
-            else:
-                yield future.result()
+    """A process for each core prepares a network, and then they time in turn. So results come in batches."""
+    jobs, cores = [(name, precision) for precision in ("f16", "f32") for name in names], os.cpu_count() or 1
+    context = multiprocessing.get_context("spawn")
+    for batch in (jobs[first : first + cores] for first in range(0, len(jobs), cores)):
+        print("Preparing", ", ".join(map(" ".join, batch)), flush=True)
+        with context.Manager() as manager, ProcessPoolExecutor(len(batch), context) as pool:
+            shared = (manager.Barrier(len(batch)), manager.Lock())
+            futures = {pool.submit(measure, *job, seconds, compiled, *shared): job for job in batch}
+            for future in as_completed(futures):
+                if error := future.exception():
+                    print(f"{futures[future]} failed: {error!r}", flush=True)
+                else:
+                    yield future.result()
 
 
 def _by_precision(results: Results) -> Iterator[tuple[str, list[Row]]]:
