@@ -44,8 +44,8 @@ def test_a_large_case_and_every_option(kernel):
     """It fails if the primitive's `generate` draws no such case that the kernel supports."""
     for device in _devices(kernel, BIG_GPU):
         cases = Cases(kernel(), device)
-        is_in_make_test = kernel in own_kernels() and device == ks.get_device().info
-        for name in sorted({*cases.names(0, thorough=True)} - {*cases.names(int(is_in_make_test))}):
+        is_own = kernel in own_kernels() and device == ks.get_device().info
+        for name in sorted({*cases.names(int(is_own), thorough=True)} - {*cases.names(0)}):
             ks.testing.check_kernel(kernel, case=name, limits=device)
 
 

@@ -18,6 +18,7 @@ def _views(array):
 
 
 @pytest.mark.parametrize("primitive", sorted(set(ks.current_registry().primitives()) - {"prior_box"}))
+@pytest.mark.slow
 def test_views_give_the_result_of_a_copy(primitive):
     op, inputs, attributes = sample_call(primitive)
     want = op(*inputs, **attributes)

@@ -1,4 +1,4 @@
-"""Every registered kernel against its reference. `kernels_in_depth.py` has the slower cases."""
+"""Every registered kernel against its reference, on samples. `kernels_in_depth.py` has the generated cases."""
 
 import pytest
 from support import own_kernels
@@ -7,7 +7,7 @@ import kernel_selector as ks
 from kernel_selector.testing.cases import Cases
 
 _OWN = own_kernels()
-test_kernel = ks.testing.kernel_tests(*_OWN, generated=1)
+test_kernel = ks.testing.kernel_tests(*_OWN, generated=0)
 
 
 def _samples_of_other_kernels():

@@ -71,6 +71,7 @@ def test_check_takes_a_primitive(cli):
     assert "box_iou_ref" in cli("check", "box_iou", "--generated=0")
 
 
+@pytest.mark.slow
 def test_a_report_has_the_device_the_checks_and_the_timings(cli, tmp_path):
     cli("report", "mine.json", "--primitive", "reorder", "--generated=0")
     report = json.loads((tmp_path / "mine.json").read_text())
@@ -109,6 +110,7 @@ def test_new_writes_a_passing_test_and_overwrites_nothing(cli, python, tmp_path)
     assert not (tmp_path / "softmax_custom.py").exists()
 
 
+@pytest.mark.slow
 def test_new_works_for_a_loaded_primitive(python, tmp_path):
     tutorial = (ROOT / "docs/add-a-primitive.md").read_text()
     for name, text in re.findall(r"```\w+\n(?:#|//) (\S+)\n(.*?)```", tutorial, re.DOTALL):

@@ -76,6 +76,7 @@ def test_the_transforms_compute_a_filter(outputs, taps, stride):
     ],
     ids=["slabs and chunks", "streamed output", "slices of weights", "blocks and groups"],
 )
+@pytest.mark.slow
 def test_work_that_is_cut_up_for_the_cache(params, kernel, limits):
     recipe = recipe_of(ks.select(params, limits, kernel=kernel).best.kernel, params, limits)
     expected = Expectation.drawn(params, ks.Values(np.random.default_rng(0), "special"))

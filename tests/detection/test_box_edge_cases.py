@@ -44,6 +44,7 @@ def _boxes_and_scores(case, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 @pytest.mark.parametrize("case", SUPPRESSION_CASES)
+@pytest.mark.slow
 def test_nms_functions(case, dtype):
     boxes, scores, kept = _boxes_and_scores(case, dtype)
     expect_everywhere(kept, "nms", boxes, scores, 0.5)
@@ -138,6 +139,7 @@ def test_300000_clustered_boxes_in_little_scratch():
     assert_same(indices[:count], ks.ops.batched_nms(boxes, scores, objects, 0.5, device="host"))
 
 
+@pytest.mark.slow
 def test_offsets_with_several_images_and_classes():
     scores = np.zeros((2, 2, 3), np.float32)
     scores[1, 1, 2] = 0.75
@@ -150,6 +152,7 @@ def test_offsets_with_several_images_and_classes():
     expect_everywhere([[1, 2, 1]], "non_max_suppression", boxes, scores.transpose(0, 2, 1), 5, 0.5, 0.1)
 
 
+@pytest.mark.slow
 def test_overflow_in_decoding_gives_a_finite_box():
     huge = f32([0, 0, 100, 100])
     centre_size = {

@@ -91,6 +91,7 @@ def telling_values(dtype):
 
 @pytest.mark.parametrize("width", [1, 16])
 @pytest.mark.parametrize("dtype", COMPUTED_TYPES)
+@pytest.mark.slow
 def test_operators_and_casts_follow_numpy(dtype, width):
     if dtype == "f64" and not ks.get_device().info.has_fp64:
         pytest.skip("the device has no fp64")

@@ -16,6 +16,7 @@ import kernel_selector as ks
 X = np.random.default_rng(0).standard_normal((64, 100), np.float32)
 
 
+@pytest.mark.slow
 def test_eight_threads_share_ops_and_plans_from_the_first_compile_on():
     ks.release_memory()
     plan = pickle.loads(pickle.dumps(ks.compile(ROWS.replace(op="max"))))

@@ -72,6 +72,7 @@ def run(params, limits):
 
 
 @pytest.mark.parametrize("name", ARRANGEMENTS)
+@pytest.mark.slow
 def test_each_arrangement_gets_its_loop(name):
     params, on_cpu, on_gpu = ARRANGEMENTS[name]
     assert run(params, CPU) == f"walk/cpu_{on_cpu}.cl.j2"

@@ -108,6 +108,7 @@ def test_a_network_too_large_for_the_device_is_refused_before_allocating():
     assert device.memory.pool.managed_bytes == 0
 
 
+@pytest.mark.slow
 def test_memory_is_level_over_many_runs_and_shapes_which_share_their_weights():
     network, process, on_device = ks.Network(block), psutil.Process(), ks.to_device(X)
 

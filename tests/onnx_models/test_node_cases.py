@@ -52,7 +52,13 @@ def test_every_operator_has_cases():
     assert OPERATORS.keys() - {node.op_type for case in RUN for node in case.model.graph.node} <= {"MaxRoiPool"}
 
 
-@pytest.mark.parametrize("case", RUN, ids=lambda case: case.name)
+def _marked():
+    """`make test` runs one case of each operator."""
+    quick = {case.model.graph.node[0].op_type: case.name for case in RUN}.values()
+    return [pytest.param(case, id=case.name, marks=[pytest.mark.slow] * (case.name not in quick)) for case in RUN]
+
+
+@pytest.mark.parametrize("case", _marked())
 def test_node_case(case):
     if "downsample_scales_linear_align_corners" in case.name and onnx.__version__ < "1.24":
         pytest.skip("older releases of onnx expect a result that does not align the corners")

@@ -80,6 +80,7 @@ def _random_view(rng, shape):
 
 
 @pytest.mark.parametrize("seed", range(24))
+@pytest.mark.slow
 def test_random_arithmetic(seed):
     rng = np.random.default_rng(seed)
     shape = rng.integers(1, 6, rng.integers(1, 4))

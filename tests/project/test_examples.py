@@ -24,6 +24,7 @@ def test_faster_rcnn_head_stays_on_the_device_and_matches_the_references(monkeyp
     assert results[-1].get().all()
 
 
+@pytest.mark.slow
 def test_dask_post_processes_and_tunes(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setenv("KERNEL_SELECTOR_CACHE_DIR", str(tmp_path))
@@ -39,6 +40,7 @@ def test_dask_post_processes_and_tunes(tmp_path, monkeypatch):
     assert all("tuned as" in str(ks.select(params)) for params in workloads)
 
 
+@pytest.mark.slow
 def test_the_detector_example_draws_what_nms_keeps(python, tmp_path):
     text = """
         <ir_version: 9, opset_import: ["": 18]>

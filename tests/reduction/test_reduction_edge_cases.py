@@ -29,6 +29,7 @@ NAN, INF = np.nan, np.inf
         (np.full(1001, -(2**24) + 1, np.int32), "mean", -(2**24) + 1),
     ],
 )
+@pytest.mark.slow
 def test_reductions(x, op, want):
     expect_everywhere(want, "reduce", x, op)
     expect_everywhere([want] * 17, "reduce", np.tile(x, (17, 1)), op, axis=1)
@@ -82,6 +83,7 @@ def test_top_k_of_64_bit_types_has_tuned_kernels(dtype, k):
 
 @pytest.mark.parametrize("largest", [True, False])
 @pytest.mark.parametrize("kind", ["f64", "i64"])
+@pytest.mark.slow
 def test_top_k_tells_apart_values_that_differ_in_their_last_bits(kind, largest):
     steps = np.random.default_rng(0).integers(-3000, 3000, 9001)
     x = steps if kind == "i64" else 1 + steps * np.finfo(np.float64).eps

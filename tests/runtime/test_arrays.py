@@ -44,6 +44,7 @@ def test_an_op_shows_every_attribute_with_the_models_default(primitive):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?"])
+@pytest.mark.slow
 def test_reductions_follow_numpy(dtype):
     x = (np.abs(MAP) * 3).astype(dtype)
     for op, axis in (("sum", (0, -1)), ("max", None), ("argmin", 1)):

@@ -105,6 +105,7 @@ def test_results_in_wrapped_host_memory_are_mapped_before_they_are_read(monkeypa
     assert_same(ks.ops.reduce(X, "max", 1, device=device), X.max(1))
 
 
+@pytest.mark.slow
 def test_a_binary_built_with_other_options_is_not_reused(python, tmp_path):
     code = "import kernel_selector as ks; print(ks.ops.argmax([1, float('nan'), 9]))"
     python("-c", code, KERNEL_SELECTOR_CACHE_DIR=tmp_path, PYOPENCL_BUILD_OPTIONS="-cl-fast-relaxed-math")

@@ -30,6 +30,7 @@ def test_a_tuned_kernel_fits(primitive):
         ("reduce_cpu_columns", ReduceParams(input="70x1500", op="argmax", axis=0)),
     ],
 )
+@pytest.mark.slow
 def test_cpu_kernels_keep_their_private_arrays_short_on_a_gpu(kernel, params):
     text = recipe_of(ks.select(params, SMALL_GPU, kernel=kernel).best.kernel, params, SMALL_GPU).text
     assert set(re.findall(r"#define (?:TILE|KEPT_VECTORS) (\d+)", text)) == {"32"}

@@ -126,6 +126,7 @@ for name in ("reorder_safe", "reorder_racy"):
 
 
 @needs_oclgrind
+@pytest.mark.slow
 def test_sanitizing_finds_a_missing_barrier(python, tmp_path):
     (tmp_path / "mine.py").write_text(_THROUGH_LOCAL_MEMORY)
     text = python(

@@ -102,6 +102,7 @@ def test_a_launch_that_would_outlast_the_budget_is_skipped():
         assert [trial.status for trial in ks.tune(ROWS)] == ["ok", "skipped"]
 
 
+@pytest.mark.slow
 def test_a_result_survives_a_restart_and_lapses_on_an_edit(python, tmp_path):
     template = tmp_path / "mine.cl.j2"
     template.write_text(RowSum.template)
@@ -151,6 +152,7 @@ def test_version_1_files_open_whole(tmp_path, path):
     assert json.loads(path.read_text()) == _VERSION_1
 
 
+@pytest.mark.slow
 def test_eight_processes_lose_nothing(python, path):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda name: python("-c", _WRITER, name, 10), range(8)))
