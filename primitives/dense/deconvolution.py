@@ -60,6 +60,7 @@ class DeconvolutionParams(FilterParams):
     @classmethod
     def samples(cls) -> dict[str, Self]:
         return {
+            "depthwise": cls.create(x="1x24x5x9:f32:byxf", weight="24x1x4x4", stride=2, padding=1, groups=24),
             "doubling": cls.create(x="1x20x5x6", weight="20x24x2x2", bias="24", stride=2),
             "overlapping_f16": cls.create(x="2x8x4x9:f16:byxf", weight="8x17x4x4:f16", stride=2, padding=1),
         }
