@@ -65,11 +65,13 @@ ARCHITECTURES = {
     "lraspp": Architecture(
         _bare(_segmentation.lraspp_mobilenet_v3_large), (1, 3, 384, 512), "other", lambda model, x: model(x)["out"]
     ),
-    "regnet_y_800mf": Architecture(models.regnet_y_800mf, (4, 3, 192, 192), "unseen"),
+    "regnet_y_800mf": Architecture(models.regnet_y_800mf, (4, 3, 192, 192), "other"),
+    "vgg11": Architecture(models.vgg11_bn, (2, 3, 224, 224), "other"),
     "inception_v3": Architecture(
         lambda: models.inception_v3(init_weights=True, aux_logits=False), (1, 3, 299, 299), "unseen"
     ),
-    "vgg11": Architecture(models.vgg11_bn, (2, 3, 224, 224), "unseen"),
+    "mnasnet1_3": Architecture(models.mnasnet1_3, (2, 3, 256, 256), "unseen"),
+    "ssd300": Architecture(_bare(_detection.ssd300_vgg16), (1, 3, 300, 300), "unseen", _before_post_processing),
 }
 
 
