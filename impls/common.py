@@ -11,6 +11,7 @@ from kernel_selector.primitives.reduction.axes import Lines
 
 P = TypeVar("P", bound=ks.Params)
 
+FLOAT_BYTES = 4
 LARGEST_GROUP = 1024
 """No kernel asks for a larger work-group: it is the limit of most GPUs."""
 WIDEST_LOAD_BYTES = 16

@@ -5,6 +5,7 @@ import inspect
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 
 import kernel_selector as ks
@@ -121,3 +122,9 @@ def own_kernels():
     """Those that are made for a device such as the one at hand."""
     device = ks.get_device().info
     return [each for each in ks.current_registry().kernels() if best_priority(each, device) > ks.Priority.REFERENCE]
+
+
+def model_of(text, opset=18, **weights):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "local": 1]> {text}')
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items())
+    return model

@@ -58,7 +58,8 @@ class ChannelsLast(ks.Kernel[F]):
         return has_adjacent_channels(params.output)
 
     def preferred_layouts(self, params: F, device: ks.DeviceInfo) -> Mapping[str, ks.Layout]:
-        return {"x": "byxf", "output": "byxf"}
+        is_as_good = params.x.layout == "strided" and has_adjacent_channels(params.x)
+        return {"output": "byxf"} if is_as_good else {"x": "byxf", "output": "byxf"}
 
     def stages(self, params: F, device: ks.DeviceInfo) -> Iterator[ks.Stage | ks.Step]:
         inner, names, scratch = params, {}, {}

@@ -7,7 +7,6 @@ import kernel_selector as ks
 
 from ..common import clamp, floor_pow2
 
-FLOAT_BYTES = 4
 CACHE_BYTES = 400_000
 """What stays in a core's second-level cache beside the data that streams through it."""
 CACHE_BYTES_PER_CYCLE = 32

@@ -11,10 +11,9 @@ from kernel_selector import ceil_div
 from kernel_selector.primitives import ConvolutionParams, DeconvolutionParams, ReorderParams
 from kernel_selector.primitives.dense.filters import FilterParams
 
-from ..common import floor_pow2, on_cpu, private_vectors, specialized_if
+from ..common import FLOAT_BYTES, floor_pow2, on_cpu, private_vectors, specialized_if
 from .common import ChannelsLast, F, has_adjacent_channels, window_geometry
 from .cpu_costs import (
-    FLOAT_BYTES,
     spread,
     vector_width,
     workers_for,

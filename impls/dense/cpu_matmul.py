@@ -9,9 +9,8 @@ import kernel_selector as ks
 from kernel_selector import ceil_div
 from kernel_selector.primitives import MatmulParams, ReorderParams
 
-from ..common import floor_pow2, on_cpu, private_vectors, specialized_if
+from ..common import FLOAT_BYTES, floor_pow2, on_cpu, private_vectors, specialized_if
 from .cpu_costs import (
-    FLOAT_BYTES,
     fetch_cycles,
     vector_width,
     workers_for,

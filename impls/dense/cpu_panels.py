@@ -9,11 +9,10 @@ from typing import NamedTuple
 import kernel_selector as ks
 from kernel_selector import ceil_div
 
-from ..common import clamp, floor_pow2, scratch, transposes_in_registers
+from ..common import FLOAT_BYTES, clamp, floor_pow2, scratch, transposes_in_registers
 from .cpu_costs import (
     CACHE_BYTES,
     CACHE_BYTES_PER_CYCLE,
-    FLOAT_BYTES,
     SHARED_BYTES_PER_CYCLE,
     fetch_cycles,
     overlapped,

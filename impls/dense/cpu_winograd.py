@@ -9,11 +9,10 @@ import kernel_selector as ks
 from kernel_selector import ceil_div
 from kernel_selector.primitives import ConvolutionParams
 
-from ..common import floor_pow2, on_cpu, scratch, specialized_if
+from ..common import FLOAT_BYTES, floor_pow2, on_cpu, scratch, specialized_if
 from .common import window_geometry
 from .cpu_costs import (
     CACHE_BYTES,
-    FLOAT_BYTES,
     fetch_cycles,
     overlapped,
     packing_cycles,

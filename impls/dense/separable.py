@@ -9,11 +9,10 @@ import kernel_selector as ks
 from kernel_selector import ceil_div
 from kernel_selector.primitives import ConvolutionParams, SeparableConvolutionParams
 
-from ..common import on_cpu, scratch
+from ..common import FLOAT_BYTES, on_cpu, scratch
 from .common import separable_activations
 from .cpu_costs import (
     CACHE_BYTES,
-    FLOAT_BYTES,
     LAUNCH_CYCLES,
     SHARED_BYTES_PER_CYCLE,
     fetch_cycles,

@@ -8,7 +8,7 @@ import numpy as np
 import kernel_selector as ks
 from kernel_selector.primitives import ResizeParams
 
-from ..common import VECTOR_LANES, Reference, divisors, floor_pow2, full_load, on_gpu, specialized_if
+from ..common import FLOAT_BYTES, VECTOR_LANES, Reference, divisors, floor_pow2, full_load, on_gpu, specialized_if
 from .tiles import Pitched, Tiled, Tiles, vector_width
 
 _MOST_BLENDED_AXES = 3
@@ -83,7 +83,7 @@ class ResizeTiles(Tiled[ResizeParams]):
 
 def _local_floats(device: ks.DeviceInfo) -> int:
     """Those of a work-group's blended lines: at most half of local memory."""
-    return min(_MOST_LOCAL_FLOATS, device.local_memory // 2 // np.float32().nbytes)
+    return min(_MOST_LOCAL_FLOATS, device.local_memory // 2 // FLOAT_BYTES)
 
 
 @ks.register

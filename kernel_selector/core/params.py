@@ -58,7 +58,7 @@ class Params(BaseModel):
     sums_products: ClassVar[bool] = False
     """Whether each result is a sum of products of the inputs, as in a convolution. That sets the tolerance."""
     multilinear: ClassVar[bool] = False
-    """Whether scaling any one input scales the result alike. A network makes such a factor a post-op."""
+    """Whether the result is linear in each input. A network makes an input's factor or offset a post-op."""
     channel_weights: ClassVar[tuple[str, str] | None] = None
     """The fields of a weight whose first axis, and of an optional bias whose only axis, is the result's axis 1.
     A network folds a batch norm into them."""

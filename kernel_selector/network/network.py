@@ -22,6 +22,7 @@ from .kernel_choice import KernelChooser
 from .passes.choose_layouts import choose_layouts
 from .passes.fold_batch_norms import fold_batch_norms
 from .passes.fold_factors import fold_factors
+from .passes.fold_offsets import fold_offsets
 from .passes.fuse_elementwise import fuse_elementwise
 from .passes.fuse_post_ops import fuse_post_ops
 from .passes.join_chains import join_chains
@@ -123,6 +124,7 @@ class Network:
             fold_batch_norms(topology)
             unpin_converting_products(topology)
             fuse_elementwise(topology)
+            fold_offsets(topology, chooser)
             fold_factors(topology, chooser)
             lift_past_views(topology)
             fuse_elementwise(topology)

@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from ..execution.constants import Constant
+from .idioms import with_idioms_joined
 from .operators import OPERATORS
 from .operators.table import Operator
 from .reading import TYPES, ModelError, read_tensor, type_name
@@ -43,7 +44,9 @@ class Graph:
                 self.weights[getattr(tensor, "values", tensor).name] = Constant.of(values)
         self.outputs = tuple(each.name for each in proto.output)
         nodes = [node for each in proto.node if (node := self._node(each))]
-        self.nodes = _in_order(nodes, self.outputs)
+        overridable = {each.name for each in proto.input}
+        fixed = {name: constant.values for name, constant in self.weights.items() if name not in overridable}
+        self.nodes = _in_order(with_idioms_joined(nodes, fixed), self.outputs)
         own = {*self.weights, *(name for each in proto.node for name in each.output)}
         self.needs = frozenset(self.outputs).union(*(node.needs for node in self.nodes)) - own
         """The names that it uses and does not define: its inputs, or for a branch the values around it."""

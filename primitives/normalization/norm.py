@@ -111,6 +111,7 @@ class GroupNormParams(NormParams):
     """ONNX's GroupNormalization of `(N, C, ...)`. `scale` and `bias` are `(C,)`."""
 
     primitive = "group_norm"
+    channel_weights = ("scale", "bias")
 
     groups: PositiveCount
     """How many sets the channels of each image form."""

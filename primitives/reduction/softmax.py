@@ -48,6 +48,7 @@ class SoftmaxParams(AxisParams):
             "ragged_rows": cls.create(input="7x1003"),
             "pairs": cls.create(input="301x2"),
             "channels": cls.create(input="2x21x9x7", axis=1),
+            "channels_last": cls.create(input="2x21x9x7:f32:byxf", axis=1),
             "vocabulary_f16": cls.create(input="2x50257:f16"),
             "long_columns": cls.create(input="4500x19", axis=0),
             "few_long_columns": cls.create(input="14001x5", axis=0),

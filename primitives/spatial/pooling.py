@@ -1,17 +1,20 @@
 """`pooling`: the maximum or the mean of each window of a feature map."""
 
 import functools
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from kernel_selector import FLOAT_TYPES, Draw, DType, FusedParams, HostArray, TensorDesc, ceil_div
+from kernel_selector import FLOAT_TYPES, Draw, DType, FusedParams, HostArray, Params, TensorDesc, ceil_div
 
 PoolingMode: TypeAlias = Literal["max", "avg"]
 
 _LONGEST_STEP = 2**20
 """With this bound, a window's coordinates fit an `int`."""
+_MOST_JOINED_CELLS = 25
+"""A larger window is faster one axis at a time."""
 _BOTH = BeforeValidator(lambda value: (value, value) if isinstance(value, int) else value)
 _Step: TypeAlias = Annotated[int, Field(gt=0, le=_LONGEST_STEP)]
 _Margin: TypeAlias = Annotated[int, Field(ge=0, le=_LONGEST_STEP)]
@@ -28,6 +31,11 @@ class Window(NamedTuple):
     dilation: int
     before: int
     after: int
+
+    @property
+    def changes(self) -> bool:
+        """Whether it does anything but pass each cell on."""
+        return (self.size, self.stride, self.before, self.after) != (1, 1, 0, 0)
 
     def places(self, ceil_mode: bool) -> int:
         """How many windows there are. None starts in the padding after the map."""
@@ -93,6 +101,25 @@ class PoolingParams(FusedParams):
     def outputs(self) -> dict[str, TensorDesc]:
         places = (window.places(self.ceil_mode) for window in self.windows)
         return {"output": TensorDesc(shape=(*self.input.shape[:2], *places), dtype=self.input.dtype)}
+
+    @classmethod
+    def joining(cls, chain: Sequence[Params]) -> "PoolingParams | None":
+        """A maximum along one axis and then along the other is that of a whole window."""
+        match chain:
+            case [PoolingParams(mode="max", fused=None) as first, PoolingParams(mode="max", post_ops=()) as last]:
+                pairs = list(zip(first.windows, last.windows, strict=True))
+                if any(one.changes and other.changes for one, other in pairs) or first.ceil_mode != last.ceil_mode:
+                    return None
+                down, across = windows = [one if one.changes else other for one, other in pairs]
+                if down.size * across.size <= _MOST_JOINED_CELLS:
+                    return last.replace(
+                        input=first.input,
+                        kernel_size=(down.size, across.size),
+                        stride=(down.stride, across.stride),
+                        dilation=(down.dilation, across.dilation),
+                        padding=tuple((window.before, window.after) for window in windows),
+                    )
+        return None
 
     def work(self) -> int:
         down, across = self.windows

@@ -185,6 +185,43 @@ def test_a_factor_becomes_a_post_op_unless_it_keeps_sums_in_range(factor, layers
     assert len(layers_of(lambda x: op("matmul", x * factor, weight), abs(X) / factor)) == layers
 
 
+def test_a_factor_is_followed_through_views():
+    assert len(layers_of(lambda x: op("matmul", (x[:, :4] * 0.5).swapaxes(2, 3), x[:, 4:]))) == 1
+
+
+@pytest.mark.parametrize(("offset", "is_output", "layers"), [(1, False, 2), (1e6, False, 3), (1, True, 3)])
+def test_an_offset_becomes_a_post_op_unless_it_cancels_or_is_needed(offset, is_output, layers):
+    def function(x):
+        y = (X[0, 0] * offset).round() + x
+        return op("matmul", y, WEIGHT[:6, :, 0, 0]) * 2, op("matmul", WEIGHT[:, :5, 0, 0], y), *[y] * is_output
+
+    assert len(layers_of(function, X - (X[0, 0] * offset).round())) == layers
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "layers"),
+    [
+        (("max", (1, 5), 1, (0, 2)), ("max", (5, 1), 1, (2, 0)), 1),
+        (("max", (3, 1), (2, 1), (1, 0)), ("max", (1, 2), (1, 2), 0, (1, 2)), 1),
+        (("max", (1, 3), 1, (0, 1)), ("max", 3, 1, 1), 2),
+        (("max", (1, 3), 1), ("avg", (3, 1), 1), 2),
+        (("max", (1, 4), (1, 3), 0, 1, True), ("max", (2, 1), (2, 1)), 2),
+    ],
+)
+def test_maxima_across_and_down_become_one_window(first, last, layers):
+    assert len(layers_of(lambda x: op("pooling", op("pooling", x, *first), *last))) == layers
+
+
+@pytest.mark.parametrize("limits", [None, "amd-rdna"])
+def test_a_softmax_between_convolutions_needs_no_copy(limits):
+    def function(x):
+        return conv(op("softmax", conv(x).reshape(1, 2, 4, -1).swapaxes(1, 2), 1), WEIGHT[:1, :4])
+
+    network, x = ks.Network(function, limits=limits), np.tile(X, (1, 1, 16, 16))
+    assert_same(network(x), function(x), tolerance=1e-5)
+    assert [each.params.primitive for each in network.plan(x).layers][-3:] == ["convolution", "softmax", "convolution"]
+
+
 def test_what_is_computed_twice_runs_once():
     assert len(layers_of(lambda x: (conv(x, WIDE), conv(x, WIDE.copy())))) == 1
     with np.errstate(divide="ignore"):

@@ -17,7 +17,6 @@ from kernel_selector.onnx.operators import OPERATORS
 LEFT_OUT = {
     "types": r"bfloat16|float8|float4|float6e|int4|int2|string|_sequence|_seq$|_opt$|identity_opt",
     "3-D windows": r"test_(maxpool|averagepool|conv|convtranspose)_3d|volumetric",
-    "cubic and antialiased resizing": r"resize.*(cubic|antialias)",
     "MaxPool's indices": r"maxpool_with_argmax",
     "RoiAlign's max mode": r"roialign_mode_max",
     "scatters' mean": r"scatter.*_mean",

@@ -6,18 +6,12 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from onnx import helper, numpy_helper
-from support import assert_same, f32
+from onnx import helper
+from support import assert_same, f32, model_of
 
 import kernel_selector as ks
 
 RNG = np.random.default_rng(0)
-
-
-def model_of(text, opset=18, **weights):
-    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["": {opset}, "local": 1]> {text}')
-    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(x), name) for name, x in weights.items())
-    return model
 
 
 def run(model, *inputs, **options):
@@ -145,12 +139,12 @@ def test_a_wrong_input_is_named(change, message):
 
 def test_all_that_is_unsupported_is_listed_at_once():
     model = model_of("""g (float[2] x) => (float[2] y) {
-        a = Einsum (x)  b = Einsum (a)  c = Resize <mode="cubic"> (b)  d = Conv <kernel_shape=[1,1,1]> (c, c)
+        a = Det (x)  b = Det (a)  c = Resize <mode="area"> (b)  d = Conv <kernel_shape=[1,1,1]> (c, c)
         e = Cast <to=8> (d)  y = Relu <leak=1> (e)
     }""")
     with pytest.raises(ks.onnx.ModelError) as error:
         ks.onnx.load(model)
-    for part in ("Einsum (2 times)", "mode='cubic'", "kernel_shape=[1, 1, 1]", "to=string", "attribute 'leak'"):
+    for part in ("Det (2 times)", "mode='area'", "kernel_shape=[1, 1, 1]", "to=string", "attribute 'leak'"):
         assert part in str(error.value)
 
 

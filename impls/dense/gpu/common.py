@@ -1,6 +1,7 @@
 """What the dense kernels for GPUs share."""
 
 import math
+from collections.abc import Mapping
 from typing import TypeVar
 
 import kernel_selector as ks
@@ -54,5 +55,5 @@ class FilterKernel(ChannelsLast[F]):
     def writes_in_place(self, params: F, device: ks.DeviceInfo) -> bool:
         return super().writes_in_place(params, device) or params.output.size <= MOST_SCATTERED
 
-    def preferred_layouts(self, params: F, device: ks.DeviceInfo) -> dict[str, ks.Layout]:
-        return {"output": "byxf"} if params.x.shape[1] <= _FEW_CHANNELS else {"x": "byxf", "output": "byxf"}
+    def preferred_layouts(self, params: F, device: ks.DeviceInfo) -> Mapping[str, ks.Layout]:
+        return {"output": "byxf"} if params.x.shape[1] <= _FEW_CHANNELS else super().preferred_layouts(params, device)

@@ -4,19 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 import kernel_selector as ks
 from kernel_selector.primitives import ExcitationParams
 
-from ...common import WIDEST_LOAD_BYTES, clamp, divisors, scratch
+from ...common import FLOAT_BYTES, WIDEST_LOAD_BYTES, clamp, divisors, scratch
+from ...spatial.channels import IN_FLIGHT
 from ..common import inner_activation
 from .common import BYTES_PER_CYCLE, network_cycles
 from .direct import pack_by_taps
 from .local_product import LOAD_LATENCY, VECTOR, LocalProduct, fastest, group_sizes, local_room
 
-_IN_FLIGHT = 8
-"""The loads that a work-item has under way together."""
 _LEAST_PIECE = 8
 """Vectors of channels, which fill half a cache line or all of one."""
 _MOST_SEGMENTS = 64
@@ -103,12 +100,12 @@ class _Division(NamedTuple):
         turns = ks.ceil_div(x.shape[0], self.device.compute_units)
         if segments == 1:
             return network_cycles(math.hypot(turns * (summing + rest), 2 * memory))
-        rest += self._reading_cycles(segments * x.shape[1] * np.float32().nbytes)
+        rest += self._reading_cycles(segments * x.shape[1] * FLOAT_BYTES)
         return sum(network_cycles(math.hypot(turns * own, memory * n)) for own, n in ((summing, 1), (rest, 2)))
 
     @property
     def segments(self) -> int:
-        most = clamp(self.pixels // (self.sum_slices * _IN_FLIGHT), 1, min(self.groups_per_image, _MOST_SEGMENTS))
+        most = clamp(self.pixels // (self.sum_slices * IN_FLIGHT), 1, min(self.groups_per_image, _MOST_SEGMENTS))
         return min((1, most), key=self.cycles)
 
 
@@ -144,7 +141,7 @@ class ExcitationGpu(ks.Kernel[ExcitationParams]):
                 "VECTORS": division.vectors,
                 "SUM_WIDTH": division.sum_width,
                 "SUM_SLICES": division.sum_slices,
-                "IN_FLIGHT": 1 if device.is_cpu else _IN_FLIGHT,
+                "IN_FLIGHT": 1 if device.is_cpu else IN_FLIGHT,
             },
             scalars={"pixels": division.pixels, "segments": segments, **divisors(width=width)},
         )

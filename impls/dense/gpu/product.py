@@ -10,7 +10,7 @@ import kernel_selector as ks
 
 from ...common import divisors, on_gpu, scratch
 from .common import WORTH_TUNING, packed_type, plain_group_size
-from .tiles import MATRIX_UNIT_TILES, MOST_PREFETCHED_BYTES, PORTABLE_TILES, Product, Tile
+from .tiles import MATRIX_UNIT_TILES, PORTABLE_TILES, Product, Tile
 
 P = TypeVar("P", bound=ks.Params)
 
@@ -89,7 +89,7 @@ class TiledProduct(ks.Kernel[P]):
             yield dataclasses.replace(stage, once=True)
             own |= ks.StageArgs(
                 constants={"B_WIDTH": tile.chunk, "B_ALONG_DEPTH": False},
-                scalars={"prefetched": panel_depth * tile.columns * (panels.nbytes <= MOST_PREFETCHED_BYTES)},
+                scalars={"prefetched": panel_depth * tile.columns * product.is_prefetched(panels.itemsize)},
             )
         yield (shared | own).stage("gpu_product/tiles.cl.j2", groups=tile.groups(product), group_size=tile.group_size)
 

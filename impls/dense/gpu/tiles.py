@@ -7,12 +7,13 @@ from typing import ClassVar, NamedTuple
 
 import kernel_selector as ks
 
-_FLOAT_BYTES = 4
+from ...common import FLOAT_BYTES
+
 _REGISTERS, RESIDENT_LOCAL_BYTES = 65_536, 228 * 1024
 """What the work-groups that are resident on a compute unit share."""
 _REGISTERS_PER_SUM = 1.5
 _STARTING_CYCLES, _SINGLE_BUFFER_WAIT, _MEMORY_LATENCY = 400, 450, 1300
-MOST_PREFETCHED_BYTES = 2**24
+_MOST_PREFETCHED_BYTES = 2**24
 """Of packed weights. More would push each other out of the cache that all compute units share."""
 LOCAL_ALIGNMENT = 128
 """A row of banks, which a cache line should be copied into whole."""
@@ -31,6 +32,10 @@ class Product(NamedTuple):
     depth: int
     run: int
     """The terms that are neighbours in the left operand's memory."""
+
+    def is_prefetched(self, itemsize: int) -> bool:
+        """Whether its right operand is, if that is packed."""
+        return self.parts * self.depth * self.columns * itemsize <= _MOST_PREFETCHED_BYTES
 
 
 class Costs(NamedTuple):
@@ -76,7 +81,7 @@ class Tile:
     band_rows: ClassVar[int] = 4
     """How many of their rows are neighbours."""
     chunk: ClassVar[int] = 4
-    element_bytes: ClassVar[int] = _FLOAT_BYTES
+    element_bytes: ClassVar[int] = FLOAT_BYTES
     costs: ClassVar[Costs] = Costs(
         product=1 / 128, operand=0, left=0.093, right=0.057, piece=0.03, item=0.26, share=0.13, store=0.18,
         latency=380, alone=74, registers=65,
@@ -119,7 +124,7 @@ class Tile:
 
     @property
     def _sums_bytes(self) -> int:
-        return self.slices * self.rows * (self.columns + _SUMS_GAP) * _FLOAT_BYTES
+        return self.slices * self.rows * (self.columns + _SUMS_GAP) * FLOAT_BYTES
 
     def fits(self, device: ks.DeviceInfo) -> bool:
         """A driver may keep the first bytes of local memory for itself."""
@@ -143,9 +148,9 @@ class Tile:
             "A_BLOCK_SIZE": self.block(self.rows),
             "B_BLOCK_SIZE": self.block(self.columns),
             "SUMS_PITCH": self.columns + _SUMS_GAP,
-            "LOCAL_FLOATS": self.local_bytes // _FLOAT_BYTES,
+            "LOCAL_FLOATS": self.local_bytes // FLOAT_BYTES,
             "LOCAL_ALIGNMENT": LOCAL_ALIGNMENT,
-            "COPIES_DIRECTLY": self.element_bytes < _FLOAT_BYTES,
+            "COPIES_DIRECTLY": self.element_bytes < FLOAT_BYTES,
         }
 
     def groups(self, product: Product) -> int:
@@ -195,8 +200,7 @@ class MatrixUnitTile(Tile):
 
     def step_wait(self, product: Product) -> float:
         """A right operand that is too large to be prefetched comes from memory, as fast as copies are under way."""
-        is_cached = product.parts * product.depth * product.columns * self.element_bytes <= MOST_PREFETCHED_BYTES
-        return self.costs.latency if is_cached else _MEMORY_LATENCY / (self.buffers - 1)
+        return self.costs.latency if product.is_prefetched(self.element_bytes) else _MEMORY_LATENCY / (self.buffers - 1)
 
 
 PORTABLE_TILES = (

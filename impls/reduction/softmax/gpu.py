@@ -8,6 +8,7 @@ from kernel_selector.primitives import SoftmaxParams
 
 from ...common import (
     CACHE_LINE_ITEMS,
+    FLOAT_BYTES,
     LARGEST_GROUP,
     WIDEST_LOAD_BYTES,
     clamp,
@@ -19,7 +20,6 @@ from ...common import (
 
 _LOCAL_BYTES_PER_ITEM = 16
 """A peak and a sum, in f64."""
-_FLOAT_BYTES = 4
 
 
 class _Gpu(ks.Kernel[SoftmaxParams]):
@@ -45,11 +45,11 @@ class _Gpu(ks.Kernel[SoftmaxParams]):
         return next(suited, 1) if lines.inner == 1 else 1
 
     def most_each(self, params: SoftmaxParams) -> int:
-        return self._MOST_BYTES_EACH // max(params.input.itemsize, _FLOAT_BYTES)
+        return self._MOST_BYTES_EACH // max(params.input.itemsize, FLOAT_BYTES)
 
     def scaled(self, params: SoftmaxParams, each: int) -> int:
         """As many elements as take the bytes of `each` floats, so that as many are in flight."""
-        return min(_FLOAT_BYTES * each // params.input.itemsize, self.most_each(params))
+        return min(FLOAT_BYTES * each // params.input.itemsize, self.most_each(params))
 
     def longest_whole(self, params: SoftmaxParams, device: ks.DeviceInfo) -> int:
         return max(device.lanes(LARGEST_GROUP, _LOCAL_BYTES_PER_ITEM) // self.across(params), 1) * self.most_each(
@@ -124,7 +124,7 @@ class SoftmaxGpu(_Gpu):
         width = self.width(params)
         needed = ceil_div(lines.length, self.scaled(params, self.each))
         # The work-items along a line that fill a cache line with one store each.
-        along = CACHE_LINE_ITEMS * _FLOAT_BYTES // (WIDEST_LOAD_BYTES if width > 1 else _FLOAT_BYTES)
+        along = CACHE_LINE_ITEMS * FLOAT_BYTES // (WIDEST_LOAD_BYTES if width > 1 else FLOAT_BYTES)
         neighbours = along if lines.inner == 1 else 1
         coalescing = min(ceil_div(lines.length, max(width, self._MOST_SCATTERED)), neighbours)
         filling = min(

@@ -19,7 +19,11 @@ def fold_batch_norms(topology: Topology) -> None:
 
 def _is_fixed(layer: Layer) -> bool:
     """Whether the layer has no constant weights that could take the change, or applies something in between."""
-    if not (names := getattr(layer.op, "channel_weights", None)) or layer.params.fused:
+    if (
+        not (names := getattr(layer.op, "channel_weights", None))
+        or layer.params.fused
+        or not getattr(layer.op, names[0])
+    ):
         return True
     return not {name for name in names if getattr(layer.op, name)} <= set(layer.params.constant_inputs)
 

@@ -2,6 +2,7 @@
 
 from ...core.expression import renamed
 from ...core.params import FusedParams
+from ...core.views import View
 from ..kernel_choice import KernelChooser
 from ..topology import Layer, Topology
 
@@ -13,12 +14,14 @@ def fold_factors(topology: Topology, chooser: KernelChooser) -> None:
     private, kept = topology.private_values(), []
     for layer in topology.layers:
         [result, *_], factor = layer.outputs, _factor(layer)
-        reader = private.get(result)
-        if factor and reader and isinstance(params := reader.op, FusedParams) and params.multilinear:
-            is_operand = reader.inputs.count(result) == reader.inputs[: len(params.own_inputs())].count(result) == 1
+        first = reader = private.get(operand := result)
+        while reader and isinstance(reader.op, View):
+            reader = private.get(operand := reader.outputs[0])
+        if factor and first and reader and isinstance(params := reader.op, FusedParams) and params.multilinear:
+            is_operand = reader.inputs.count(operand) == reader.inputs[: len(params.own_inputs())].count(operand) == 1
             if is_operand and chooser.best(params, reader.kernel).kernel.post_ops:
                 reader.op = params.replace(post_ops=(("mul", "x0", factor), *renamed(params.post_ops, {"x0": "t0"}, 1)))
-                reader.inputs[reader.inputs.index(result)] = layer.inputs[0]
+                first.inputs[first.inputs.index(result)] = layer.inputs[0]
                 reader.fused.insert(0, "mul")
                 continue
         kept.append(layer)

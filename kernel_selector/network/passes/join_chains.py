@@ -23,9 +23,10 @@ def join_chains(topology: Topology, chooser: KernelChooser) -> None:
     joiners = [each for each in current_registry().primitives().values() if "joining" in vars(each)]
     for layer in topology.layers:
         chain = [] if layer in replaced else _chain_from(layer, private)
-        for links in (chain[:length] for length in range(len(chain), 1, -1)):
-            if joint := next(_joint_layers(links, joiners, chooser), None):
-                replaced |= dict.fromkeys(links) | {links[-1]: joint}
+        ordered = [*chain[:1], *(_reading_first(each, before.outputs[0]) for before, each in itertools.pairwise(chain))]
+        for length in range(len(chain), 1, -1):
+            if joint := next(_joint_layers(ordered[:length], joiners, chooser), None):
+                replaced |= dict.fromkeys(chain[:length]) | {chain[length - 1]: joint}
                 break
     topology.layers = [new for layer in topology.layers if (new := replaced.get(layer, layer))]
 
@@ -59,7 +60,6 @@ def _joint_layers(chain: list[Layer], joiners: list[type[Params]], chooser: Kern
         choice = chooser.best(params, None)
         return choice.kernel.priority(choice.params, chooser.device)
 
-    chain = [chain[0], *(_reading_first(layer, before.outputs[0]) for before, layer in itertools.pairwise(chain))]
     counted = [(layer.inputs, len(layer.params.own_inputs())) for layer in chain]
     inputs = [chain[0].inputs[0], *(value for values, own in counted for value in values[1:own])]
     inputs += [value for values, own in counted for value in values[own:]]

@@ -1,4 +1,4 @@
-"""Finds ReLU, clamps, SiLU, GELU and hard swish in expressions,, and puts the one operator in their place.
+"""Finds ReLU, clamps, SiLU, GELU and hard swish in expressions, and puts the one operator in their place.
 
 That is cheaper to compute, and a kernel that takes only activations can then fuse it.
 """

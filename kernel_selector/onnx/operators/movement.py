@@ -12,9 +12,8 @@ from ...ops.arrays.shaping import shape_only
 from ...primitives.movement.pad import PadMode
 from ...primitives.movement.scatter import ScatterReduction
 from ...primitives.spatial.grid_sample import PaddingMode
-from ...primitives.spatial.resize import CoordinateMode, NearestMode
 from .table import operator
-from .values import check_constant, known, number, numbers, run
+from .values import check_constant, number, numbers, run
 
 
 @operator("Identity")
@@ -180,55 +179,3 @@ def space_to_depth(x: Any, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR
     blocks = x.reshape(images, channels, height, blocksize, width, blocksize)
     order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
     return blocks.transpose(order).reshape(images, channels * blocksize**2, height, width)
-
-
-@operator("Upsample")
-def upsample(x: Any, scales: Any, *, mode: Literal["nearest", "linear"] = "nearest") -> Any:
-    """Also Resize in opset 10. Its nearest cell is the one before when enlarging, and the one after when shrinking."""
-    factors = known(scales)
-    for nearest, own in (("floor", np.maximum(factors, 1)), ("ceil", np.minimum(factors, 1))):
-        if mode == "nearest" and (own != 1).any():
-            x = resize(x, None, own, opset=11, coordinate_transformation_mode="asymmetric", nearest_mode=nearest)  # type: ignore[arg-type]
-    return (
-        x
-        if mode == "nearest"
-        else resize(x, None, factors, opset=11, coordinate_transformation_mode="asymmetric", mode=mode)
-    )
-
-
-@operator("Resize")
-def resize(
-    x: Any,
-    roi: Any = None,
-    scales: Any = None,
-    sizes: Any = None,
-    *,
-    opset: int,
-    antialias: Literal[0] = 0,
-    axes: list[int] | None = None,
-    coordinate_transformation_mode: CoordinateMode = "half_pixel",
-    cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
-    extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
-    mode: Literal["nearest", "linear"] = "nearest",
-    nearest_mode: NearestMode = "round_prefer_floor",
-) -> Any:
-    if opset < 11:
-        return upsample(x, roi, mode=mode)
-    along, shape = axes or list(range(x.ndim)), np.array(x.shape)
-    factors, region = np.ones(x.ndim, np.float32), np.repeat([[0.0], [1.0]], x.ndim, 1)
-    if coordinate_transformation_mode == "tf_crop_and_resize":
-        region[:, along] = known(roi).reshape(2, -1)
-    if sizes is None or not sizes.size:
-        factors[along] = known(scales)
-        shape = (shape.astype(np.float32) * factors).astype(np.int64)
-    elif keep_aspect_ratio_policy == "stretch":
-        factors[along] = known(sizes).astype(np.float32) / np.maximum(shape[along], 1).astype(np.float32)
-        shape[along] = known(sizes)
-    else:
-        factors[along] = (min if keep_aspect_ratio_policy == "not_larger" else max)(known(sizes) / shape[along])
-        shape = np.floor(shape * factors + 0.5).astype(np.int64)
-    modes = (mode, coordinate_transformation_mode, nearest_mode)
-    given = factors.tolist() if shape.all() else None
-    return run(ops.resize, x, shape.tolist(), given, *modes, region.ravel().tolist(), extrapolation_value)

@@ -39,7 +39,7 @@ class Operator:
             yield f"{len(outputs)} outputs"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
+        return (_named, (self.name,)) if self.name in OPERATORS else (Operator, (self.name, self.function))
 
 
 OPERATORS: dict[str, Operator] = {}
