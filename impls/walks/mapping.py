@@ -3,13 +3,14 @@
 The stage's FUNCTION is a template that defines RESULT_TYPE and `APPLY(N, ...)`, which takes a vector of each input.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import kernel_selector as ks
 from kernel_selector import ceil_pow2
 
-from ..common import transposes_in_registers, workers
+from ..common import CACHE_LINE_ITEMS, FLOAT_BYTES, transposes_in_registers, workers
 from .rows import CPU_WIDTH, cpu_rows, cpu_width, gpu_rows, gpu_width, is_worth_specializing, runs_stage
 from .walk import View, Walk, compiled_in
 
@@ -17,6 +18,7 @@ _PREFETCH_FROM = 64
 """A CPU that transposes into rows this long touches more streams of memory than it can follow by itself."""
 _MOST_STAGED = 2
 """Inputs that pass through a GPU's local memory. More would shrink its work-groups."""
+_WIDEST_IN_TILES = 8
 _LEAST_FILLED = 0.4
 """If a GPU's tiles would be emptier, the planes that they cover are so small that the cache does their job."""
 
@@ -129,9 +131,9 @@ class Mapping:
         crossing, last = self.crossing, self.walk.last
         return (last, last - 1) if crossing is None else (crossing, last)
 
-    def _tile_args(self, side_a: int, side_b: int, transposed: list[str]) -> ks.StageArgs:
+    def _tile_args(self, side_a: int, side_b: int, transposed: list[str], width: int = 1) -> ks.StageArgs:
         (a, b), walk = self._tile_axes, self.walk
-        args = walk.args() | walk.numbering({a: side_a, b: side_b}) | self.args
+        args = walk.args(width) | walk.numbering({a: side_a, b: side_b}) | self.args
         args.constants |= {"A": a, "B": b, "TILE_A": side_a, "TILE_B": side_b, "TRANSPOSED": tuple(transposed)}
         return compiled_in(args, *(f"{name}_step{a}" for name in transposed if walk.views[name].steps[a] == 1))
 
@@ -152,15 +154,31 @@ class Mapping:
     def _gpu_tiles(self, device: ks.DeviceInfo, each: int) -> ks.Stage | None:
         (a, b), walk = self._tile_axes, self.walk
         staged = [name for name in self.inputs if self.innermost(name) == a != walk.last][:_MOST_STAGED]
+        width = self._tile_width(staged)
+        each *= ks.ceil_div(width, 2)
         group_size = device.lanes(256, sum(2 * each * max(self.tensors[name].itemsize, 4) + 1 for name in staged))
         area = group_size * each
-        side_a = min(area // min(ceil_pow2(walk.extents[b]), 32), ceil_pow2(walk.extents[a]))
-        args = self._tile_args(side_a, area // side_a, staged)
+        side_b = min(ceil_pow2(walk.extents[b]), CACHE_LINE_ITEMS * min(width, 2))
+        side_a = min(area // side_b, ceil_pow2(walk.extents[a]))
+        args = self._tile_args(side_a, area // side_a, staged, width)
         tiles = args.scalars["pieces"]
         if walk.size < _LEAST_FILLED * tiles * area and not walk.is_blocked:
             return None
-        args.constants["WIDTHS"] = (1,)
+        args.constants |= {"WIDTH": width, "WIDTHS": (width,)}
         return args.stage("walk/gpu_tiles.cl.j2", groups=tiles, group_size=group_size)
+
+    def _tile_width(self, staged: list[str]) -> int:
+        """The lanes of vectors that are aligned along A in the `staged` inputs, and along B in the output.
+
+        Elements of four bytes are as fast one by one.
+        """
+        (a, _), walk = self._tile_axes, self.walk
+        views = [walk.views[name] for name in staged]
+        if self._itemsize >= FLOAT_BYTES or walk.is_blocked or {view.spacing(a) for view in views} != {"next"}:
+            return 1
+        others = [axis for axis in range(walk.last + 1) if axis != a]
+        starts = [view.along([*others, a]).alignment for view in views]
+        return gpu_width(walk, self._itemsize, math.gcd(_WIDEST_IN_TILES, walk.extents[a], *starts))
 
 
 def _skips(view: View) -> bool:

@@ -11,7 +11,7 @@ import onnx
 from ..core.errors import InputError
 from ..execution.symbolic import Symbolic
 from ..ops.arrays.arithmetic import is_array
-from ..runtime.arrays import as_host_array, download, is_on_device, to_device
+from ..runtime.arrays import DeviceArray, as_host_array, download, is_on_device, to_device
 from .graph import STANDARD_DOMAINS, Graph
 from .interpreter import run_nodes, weights_of
 from .reading import TYPES, ModelError, ModelSource, read_model, type_name
@@ -39,6 +39,8 @@ class NodeArg:
 
     def accepted(self, given: Any) -> Any:
         """The array for this input, checked. A list takes the input's type."""
+        if type(given) in (np.ndarray, DeviceArray) and (given.dtype, [*given.shape]) == (self.dtype, self.shape):
+            return given
         array = given if is_array(given) else as_host_array(given, repr(self.name))
         if isinstance(given, list | tuple) and np.can_cast(array.dtype, np.dtype(self.dtype), "same_kind"):
             array = array.astype(self.dtype)
@@ -91,8 +93,10 @@ class Model:
 
     def accepted(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         """The inputs, checked, in the model's order."""
-        known = {each.name: each for each in (*self.inputs, *self.overridable)}
         needed = [each.name for each in self.inputs]
+        if [*feed] == needed:
+            return {each.name: each.accepted(feed[each.name]) for each in self.inputs}
+        known = {each.name: each for each in (*self.inputs, *self.overridable)}
         if unknown := [name for name in feed if name not in known]:
             raise InputError(f"the model has no input {unknown[0]!r}; its inputs are {needed}")
         if missing := [name for name in needed if name not in feed]:

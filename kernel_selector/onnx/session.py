@@ -74,13 +74,13 @@ class InferenceSession:
         feed = self.model.accepted(input_feed)
         wanted = self._output_names(output_names)
         network, arrays = self.network(tuple(feed), wanted), list(feed.values())
-        plan, on_device = network.plan(*arrays), any(map(is_on_device, arrays))
-        rest: _Rest = plan.structure.skeleton[1]
-        if rest.nodes and arrays:
-            arrays = [to_device(each, plan.device) for each in arrays]
-        values = network(*arrays)[0]
+        on_device = any(map(is_on_device, arrays))
+        if not on_device and (plan := network.plan(*arrays)).structure.skeleton[1].nodes:
+            arrays = [to_device(each, plan.device) for each in arrays]  # so that the results stay there
+        values, rest = network(*arrays)
         if not (rest.nodes or rest.constants):
             return [values[name] for name in wanted]
+        plan = network.plan(*arrays)
         values |= {name: self._for_op_calls(name, array, plan.device) for name, array in rest.constants.items()}
         results = run_nodes(rest.nodes, values, wanted)
         if on_device:

@@ -67,8 +67,9 @@ def launch_loop(
     enqueue = getattr(ctypes.CDLL(cl._cl.__file__), "clEnqueueNDRangeKernel", lambda *_: -1)
     calls = []
     for launch in launches:
-        sizes = [(ctypes.c_size_t * len(size))(*size) for size in launch[1:]]
-        handles = [ctypes.c_void_p(each.int_ptr) for each in (queue, launch[0])]
+        # These are arguments that ctypes has no need to convert again.
+        sizes = [ctypes.byref((ctypes.c_size_t * len(size))(*size)) for size in launch[1:]]
+        handles = [ctypes.c_void_p.from_param(each.int_ptr) for each in (queue, launch[0])]
         calls.append((launch, (*handles, len(launch[1]), None, *sizes, 0, None, None)))
 
     def loop() -> None:

@@ -75,6 +75,7 @@ class ReorderParams(FusedParams):
         padding = ((0, 0), (0, 0), (1, 1), (2, 1))
         return {
             "to_channels_last": cls.create(input="1x35x4x5", layout="byxf"),
+            "to_channels_last_f16": cls.create(input="2x40x9x12:f16", layout="byxf"),
             "to_blocked_f16": cls.create(input="2x40x9x11", layout="b_fs_yx_fsv16", dtype="f16"),
             "from_blocked": cls.create(input="2x40x9x11:f16:b_fs_yx_fsv16"),
             "image_to_planes": cls.create(input="1x3x37x41:u8:byxf", dtype="f32", activation=("linear", 0.25, -1)),

@@ -5,23 +5,29 @@ from ...core.errors import InputError
 from ...core.expression import formula_of, renamed
 from ..topology import Layer, Topology, Value, elementwise_params
 
+_MOST_REPEATED = 2**15
+"""Computing so many elements again for another reader costs less than a launch."""
+
 
 def fuse_elementwise(topology: Topology) -> None:
     """Backwards, so that a value with several readers is taken in once those have become one layer."""
     readers, kept = topology.readers(), []
     for layer in reversed(topology.layers):
         result = layer.outputs[0]
-        is_private = len(readers[result]) == 1 and result not in topology.outputs
-        if is_private and layer.has_role("elementwise") and _absorb(reader := readers[result][0], layer):
-            for value in layer.inputs:
-                readers[value] = list(dict.fromkeys(reader if each is layer else each for each in readers[value]))
-        else:
+        found = readers[result]
+        is_cheap = result.desc.size <= _MOST_REPEATED and all(each.has_role("elementwise") for each in found)
+        may_go = layer.has_role("elementwise") and result not in topology.outputs and (len(found) == 1 or is_cheap)
+        takers = [reader for reader in found if may_go and _absorb(reader, layer)]
+        stays = not takers or len(takers) < len(found)
+        for value in layer.inputs if takers else ():
+            readers[value] = [each for each in dict.fromkeys(readers[value] + takers) if stays or each is not layer]
+        if stays:
             kept.append(layer)
     topology.layers = kept[::-1]
 
 
 def _absorb(reader: Layer, layer: Layer) -> bool:
-    """Make a layer a part of its only reader, unless it would be computed again for each element of a broadcast."""
+    """Make a layer a part of a reader, unless it would be computed again for each element of a broadcast."""
     [result], [output, *_] = layer.outputs, reader.outputs
     if not reader.has_role("elementwise") or result.desc.size != output.desc.size:
         return False
