@@ -185,13 +185,13 @@ def test_a_factor_becomes_a_post_op_unless_it_keeps_sums_in_range(factor, layers
     assert len(layers_of(lambda x: op("matmul", x * factor, weight), abs(X) / factor)) == layers
 
 
-@pytest.mark.parametrize(("rows", "layers"), [(1, 2), (200, 4)])
-def test_small_expressions_are_repeated_for_each_reader(rows, layers):
+@pytest.mark.parametrize(("operator", "layers"), [(np.add, 2), (np.divide, 3)])
+def test_only_quick_operations_are_repeated_for_each_reader(operator, layers):
     def function(x):
-        low, high = 1 - x[:, :4], 1 + x[:, 4:]
+        low, high = 1 - x[:, :4], operator(x[:, 4:], 3)
         return (low + high) / 2, high - low
 
-    assert len(layers_of(function, np.tile(X, (2, 1, rows, 1)))) == layers
+    assert len(layers_of(function)) == layers
 
 
 def test_a_factor_is_followed_through_views():

@@ -5,8 +5,7 @@ from ...core.errors import InputError
 from ...core.expression import formula_of, renamed
 from ..topology import Layer, Topology, Value, elementwise_params
 
-_MOST_REPEATED = 2**15
-"""Computing so many elements again for another reader costs less than a launch."""
+_QUICK = ("add", "sub", "mul")
 
 
 def fuse_elementwise(topology: Topology) -> None:
@@ -15,8 +14,8 @@ def fuse_elementwise(topology: Topology) -> None:
     for layer in reversed(topology.layers):
         result = layer.outputs[0]
         found = readers[result]
-        is_cheap = result.desc.size <= _MOST_REPEATED and all(each.has_role("elementwise") for each in found)
-        may_go = layer.has_role("elementwise") and result not in topology.outputs and (len(found) == 1 or is_cheap)
+        may_go = layer.has_role("elementwise") and result not in topology.outputs
+        may_go = may_go and (len(found) == 1 or _is_worth_repeating(layer, found))
         takers = [reader for reader in found if may_go and _absorb(reader, layer)]
         stays = not takers or len(takers) < len(found)
         for value in layer.inputs if takers else ():
@@ -24,6 +23,12 @@ def fuse_elementwise(topology: Topology) -> None:
         if stays:
             kept.append(layer)
     topology.layers = kept[::-1]
+
+
+def _is_worth_repeating(layer: Layer, readers: list[Layer]) -> bool:
+    """Two readers that each do one quick operation again move fewer bytes than a layer of its own would."""
+    [(operator, *_), *others] = layer.params.expression
+    return operator in _QUICK and not others and [each.has_role("elementwise") for each in readers] == [True, True]
 
 
 def _absorb(reader: Layer, layer: Layer) -> bool:
