@@ -59,7 +59,7 @@ def _marked():
 
 @pytest.mark.parametrize("case", _marked())
 def test_node_case(case):
-    if "downsample_scales_linear_align_corners" in case.name and onnx.__version__ < "1.24":
+    if re.search("downsample_scales_(linear|cubic)_align_corners", case.name) and onnx.__version__ < "1.24":
         pytest.skip("older releases of onnx expect a result that does not align the corners")
     prepared = ks.onnx.backend.prepare(case.model)
     for inputs, outputs in ((_arrays(inputs), _arrays(outputs)) for inputs, outputs in case.data_sets):
