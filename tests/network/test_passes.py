@@ -223,8 +223,12 @@ def test_maxima_across_and_down_become_one_window(first, last, layers):
 
 @pytest.mark.parametrize("limits", [None, "amd-rdna"])
 def test_a_softmax_between_convolutions_needs_no_copy(limits):
+    weight = np.tile(WEIGHT, (4, 1, 1, 1))
+
     def function(x):
-        return conv(op("softmax", conv(x).reshape(1, 2, 4, -1).swapaxes(1, 2), 1), WEIGHT[:1, :4])
+        return conv(
+            op("softmax", conv(x, weight).reshape(1, 2, 16, -1).swapaxes(1, 2), 1), weight.reshape(16, 16, 1, 1)
+        )
 
     network, x = ks.Network(function, limits=limits), np.tile(X, (1, 1, 16, 16))
     assert_same(network(x), function(x), tolerance=1e-5)
