@@ -11,12 +11,11 @@ test_kernel = ks.testing.kernel_tests(*_OWN, generated=0)
 
 
 def _samples_of_other_kernels():
-    """Of references and of kernels for other devices, `make test` runs only the first."""
+    """`make test` runs the first of each kernel for other devices, and leaves the references to the slow tests."""
     for kernel in ks.current_registry().kernels():
         for place, case in enumerate(Cases(kernel(), ks.get_device().info).samples() if kernel not in _OWN else ()):
-            yield pytest.param(
-                kernel, case.name, id=f"{kernel.name}-{case.name}", marks=[pytest.mark.slow] * (place > 0)
-            )
+            is_slow = place > 0 or kernel.name.endswith("_ref")
+            yield pytest.param(kernel, case.name, id=f"{kernel.name}-{case.name}", marks=[pytest.mark.slow] * is_slow)
 
 
 @pytest.mark.parametrize(("kernel", "case"), list(_samples_of_other_kernels()))

@@ -42,6 +42,7 @@ def _agrees_or_explains(op, inputs, attributes, names):
         assert_same(got, op(*inputs, **attributes, device="host"), str(attributes), 2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("primitive", PRIMITIVES)
 def test_bad_attributes(primitive):
     op, inputs, attributes = sample_call(primitive)

@@ -438,7 +438,7 @@ def _random_graph(seed):
     return function
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 12))])
 def test_random_graphs_give_the_same_with_and_without_the_passes(seed):
     function, x = _random_graph(seed), np.concatenate([X, -X])[: 1 + seed % 2]
     for optimize in (True, False):

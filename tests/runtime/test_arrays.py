@@ -201,6 +201,7 @@ def _programs_for(calls):
     return ks.programs_compiled()
 
 
+@pytest.mark.slow
 def test_changing_counts_and_thresholds_compile_little():
     rng = np.random.default_rng(0)
 
