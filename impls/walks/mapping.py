@@ -19,6 +19,7 @@ _PREFETCH_FROM = 64
 _MOST_STAGED = 2
 """Inputs that pass through a GPU's local memory. More would shrink its work-groups."""
 _WIDEST_IN_TILES = 8
+"""Lanes of a vector in a GPU's tile, which must be at least one vector wide each way."""
 _LEAST_FILLED = 0.4
 """If a GPU's tiles would be emptier, the planes that they cover are so small that the cache does their job."""
 
@@ -154,11 +155,11 @@ class Mapping:
     def _gpu_tiles(self, device: ks.DeviceInfo, each: int) -> ks.Stage | None:
         (a, b), walk = self._tile_axes, self.walk
         staged = [name for name in self.inputs if self.innermost(name) == a != walk.last][:_MOST_STAGED]
-        width = self._tile_width(staged)
+        width = min(self._tile_width(staged), device.lanes(_WIDEST_IN_TILES))
         each *= ks.ceil_div(width, 2)
         group_size = device.lanes(256, sum(2 * each * max(self.tensors[name].itemsize, 4) + 1 for name in staged))
         area = group_size * each
-        side_b = min(ceil_pow2(walk.extents[b]), CACHE_LINE_ITEMS * min(width, 2))
+        side_b = min(ceil_pow2(walk.extents[b]), CACHE_LINE_ITEMS * min(width, 2), area // width)
         side_a = min(area // side_b, ceil_pow2(walk.extents[a]))
         args = self._tile_args(side_a, area // side_a, staged, width)
         tiles = args.scalars["pieces"]
@@ -178,7 +179,7 @@ class Mapping:
             return 1
         others = [axis for axis in range(walk.last + 1) if axis != a]
         starts = [view.along([*others, a]).alignment for view in views]
-        return gpu_width(walk, self._itemsize, math.gcd(_WIDEST_IN_TILES, walk.extents[a], *starts))
+        return gpu_width(walk, self._itemsize, math.gcd(walk.extents[a], *starts))
 
 
 def _skips(view: View) -> bool:

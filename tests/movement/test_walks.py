@@ -103,3 +103,11 @@ def test_new_sizes_and_numbers_need_no_new_program(limits):
         return recipe_of(ks.select(params, limits).best.kernel, params, limits).text
 
     assert source(40, 50, 1) == source(77, 131, 2.5)
+
+
+@pytest.mark.parametrize("work_items", [1, 4, 256])
+def test_halves_are_transposed_in_work_groups_of_any_size(work_items):
+    limits = ks.NAMED_DEVICES["arm-mali"].model_copy(update={"max_work_group_size": work_items})
+    x = np.random.default_rng(0).standard_normal((2, 72, 136)).astype(np.float16)
+    network = ks.Network(lambda x: ks.ops.reorder(x.swapaxes(1, 2), kernel="reorder_gpu"), limits=limits)
+    assert np.array_equal(network(x), x.swapaxes(1, 2))
