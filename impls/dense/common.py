@@ -58,8 +58,9 @@ class ChannelsLast(ks.Kernel[F]):
         return has_adjacent_channels(params.output)
 
     def preferred_layouts(self, params: F, device: ks.DeviceInfo) -> Mapping[str, ks.Layout]:
-        is_as_good = params.x.layout == "strided" and has_adjacent_channels(params.x)
-        return {"output": "byxf"} if is_as_good else {"x": "byxf", "output": "byxf"}
+        """A strided view whose channels are neighbours is read as fast as a channels-last copy of it."""
+        needs_no_copy = params.x.layout == "strided" and has_adjacent_channels(params.x)
+        return {"output": "byxf"} if needs_no_copy else {"x": "byxf", "output": "byxf"}
 
     def stages(self, params: F, device: ks.DeviceInfo) -> Iterator[ks.Stage | ks.Step]:
         inner, names, scratch = params, {}, {}

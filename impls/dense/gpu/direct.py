@@ -23,7 +23,7 @@ _SHARES = {
 _BY_ROWS, _SLICE_LANES = "rows", 32
 """The share of 4 pixels, 4 filters and one row of the window, and the work-items of a group that take the same row."""
 _FEWEST_SLICES = 4
-"""A lower window gains nothing from it."""
+"""A window with fewer rows gains nothing from a work-item for each."""
 
 # A compute unit's cycles for a work-group, fitted to the times of a hundred layers on an H100.
 _GROUP_SIZE = 128

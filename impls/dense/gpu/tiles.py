@@ -34,7 +34,7 @@ class Product(NamedTuple):
     """The terms that are neighbours in the left operand's memory."""
 
     def is_prefetched(self, itemsize: int) -> bool:
-        """Whether its right operand is, if that is packed."""
+        """Whether a packed right operand is small enough to be fetched into the cache at the start."""
         return self.parts * self.depth * self.columns * itemsize <= _MOST_PREFETCHED_BYTES
 
 

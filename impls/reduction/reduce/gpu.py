@@ -101,7 +101,7 @@ class ReduceGpuColumns(_Gpu):
     _WIDEST_VECTOR = 4
     """Each lane has an accumulator for each load in flight, so wider vectors would cost too many registers."""
     _LONG_COLUMN = 256
-    """From here on, halves without places take whole loads all the same, since few bytes would be in flight."""
+    """Columns of f16 this long take vectors twice as wide, to keep enough bytes in flight. An argmax does not."""
     _NARROWEST_LOAD_BYTES, _FEWEST_UNALIGNED_COLUMNS = 8, 64
     """If aligned vectors would be narrower, wide rows take unaligned ones of this size: several loads each, but
     fewer work-items that each work out their place."""

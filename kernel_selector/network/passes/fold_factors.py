@@ -14,10 +14,11 @@ def fold_factors(topology: Topology, chooser: KernelChooser) -> None:
     private, kept = topology.private_values(), []
     for layer in topology.layers:
         [result, *_], factor = layer.outputs, _factor(layer)
-        first = reader = private.get(operand := result)
+        operand = result
+        first = reader = private.get(result) if factor else None
         while reader and isinstance(reader.op, View):
             reader = private.get(operand := reader.outputs[0])
-        if factor and first and reader and isinstance(params := reader.op, FusedParams) and params.multilinear:
+        if first and reader and isinstance(params := reader.op, FusedParams) and params.multilinear:
             is_operand = reader.inputs.count(operand) == reader.inputs[: len(params.own_inputs())].count(operand) == 1
             if is_operand and chooser.best(params, reader.kernel).kernel.post_ops:
                 reader.op = params.replace(post_ops=(("mul", "x0", factor), *renamed(params.post_ops, {"x0": "t0"}, 1)))

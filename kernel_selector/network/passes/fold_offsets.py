@@ -9,6 +9,7 @@ from ...core.params import FusedParams
 from ..kernel_choice import KernelChooser
 from ..topology import Layer, Topology, Value
 
+_SUMS = ((("add", "x0", "x1"),), (("add", "x1", "x0"),))
 _MOST_ELEMENTS = 2**19
 """Of a product. Reading a larger constant costs a GPU more than the launch that is saved."""
 _LARGEST_OFFSET = 16
@@ -30,11 +31,7 @@ def fold_offsets(topology: Topology, chooser: KernelChooser) -> None:
 
 def _value_and_offset(layer: Layer) -> tuple[Value, Value] | None:
     """Its operands, if all that the layer does is add a small constant to a value."""
-    is_sum = layer.has_role("elementwise") and layer.params.expression in (
-        (("add", "x0", "x1"),),
-        (("add", "x1", "x0"),),
-    )
-    if not is_sum or len(layer.inputs) != 2:
+    if not layer.has_role("elementwise") or layer.params.expression not in _SUMS or len(layer.inputs) != 2:
         return None
     value, offset = sorted(layer.inputs, key=lambda each: each.constant is not None)
     if not offset.constant or value.desc != layer.outputs[0].desc or {value.desc.dtype, offset.desc.dtype} != {"f32"}:

@@ -6,6 +6,7 @@ from ...core.expression import formula_of, renamed
 from ..topology import Layer, Topology, Value, elementwise_params
 
 _QUICK = ("add", "sub", "mul")
+"""Operators that cost less than loading their result."""
 
 
 def fuse_elementwise(topology: Topology) -> None:

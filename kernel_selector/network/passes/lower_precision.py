@@ -29,7 +29,7 @@ def pin_last_products(topology: Topology) -> None:
 
 
 def unpin_converting_products(topology: Topology) -> None:
-    """It may become the post-ops of those that will write f32."""
+    """A last product that will write f32 can take what follows it as post-ops, since those then run in f32."""
     topology.pinned -= {each.outputs[0] for each in topology.layers if _converts(each)}
 
 

@@ -93,7 +93,11 @@ def _cubic(a: float) -> Callable[[HostArray], HostArray]:
 def _filtered(
     x: Any, params: ResizeParams, weigh: Callable[[HostArray], HostArray], reach: int, widens: bool, crops_taps: bool
 ) -> Any:
-    """One axis at a time. A filter that `widens` covers as many more cells as an axis shrinks."""
+    """One axis at a time. `weigh` gives a cell's weight by its distance, and is 0 from `reach` on.
+
+    A filter that `widens` covers as many more cells as an axis shrinks. With `crops_taps`, cells outside the input
+    get no weight; otherwise they repeat its edge.
+    """
     real, shape = arithmetic_type(params.input.dtype), params.outputs()["output"].shape
     outside: Any = False
     for axis, axis_map in params.axis_maps.items():
